@@ -1,0 +1,32 @@
+"""What every benchmark shares: one way to time, and one shape of result."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    seconds: float
+    peer: str = ""  # the fastest peer, or the reference work
+    peer_seconds: float | None = None
+    peak_bytes: int | None = None
+    note: str = ""  # accuracy, iterations, or the other peers
+
+
+def best_time(work: Callable[[], Any], budget: float = 1.0, most: int = 30) -> tuple[float, Any]:
+    """The least wall time of up to `most` runs within `budget` seconds, and the last run's result."""
+    best, began = float("inf"), time.perf_counter()
+    for _ in range(most):
+        started = time.perf_counter()
+        result = work()
+        ended = time.perf_counter()
+        best = min(best, ended - started)
+        if ended - began > budget:
+            break
+    return best, result

@@ -1,0 +1,1 @@
+"""What is done with a fitted model, written once for each kind of model."""

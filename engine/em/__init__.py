@@ -1,0 +1,1 @@
+"""The penalised latent model (Mr. SID), fitted by EM."""

@@ -1,0 +1,23 @@
+"""The options of `em`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from engine.options import MAIN, Auto, Count, FitOptions, Penalty, Weight
+
+
+class EmOptions(FitOptions):
+    """Few latent states behind many channels, with a sparse A."""
+
+    method: Literal["em"] = "em"
+    states: Auto | Count = Field(
+        "auto", description="The number of states: 1 or more, or `auto`.", json_schema_extra=MAIN
+    )
+    lambda_: Penalty = Field(
+        "auto",
+        alias="lambda",
+        description="λ₁, the l1 weight on A: a number, 0 or more; a list of them to choose from; or `auto`.",
+        json_schema_extra=MAIN,
+    )
+    lambda_c: Weight = Field(0.0, description="λ₂, the ridge weight on C: 0 or more.")

@@ -1,0 +1,1 @@
+"""Filters and smoothers, shared by every fit, score and forecast."""

@@ -1,0 +1,1 @@
+"""The one penalised quadratic problem, and its solvers."""

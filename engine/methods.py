@@ -1,0 +1,151 @@
+"""The table of methods, and the one path from data and options to a fit."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+import numpy as np
+from pydantic import ValidationError
+
+from engine.em.options import EmOptions
+from engine.errors import InputError
+from engine.n4sid.options import N4sidOptions
+from engine.options import FitOptions
+from engine.progress import Monitor, Progress
+from engine.series import Data, Series, as_series, listed
+from engine.time_variant.options import L1LdsOptions, LdsOptions, StLdsOptions
+
+if TYPE_CHECKING:
+    from engine.result import Fit
+
+Listener = Callable[[Progress], None]
+
+
+class Family(Protocol):
+    """What a method's module provides. Its `options` are of the class in the method's row."""
+
+    def check(self, data: Data, options: Any) -> None:
+        """Raise InputError for whatever can be refused without fitting."""
+
+    def memory_needed(self, data: Data, options: Any) -> int:
+        """Estimate the peak bytes beyond the data."""
+
+    def fit(self, data: Data, options: Any, monitor: Monitor) -> "Fit": ...
+
+    def warm_up(self) -> list[tuple[Data, "Fit"]]:
+        """Run tiny fits that reach each of the family's kernels."""
+
+
+@dataclass(frozen=True)
+class Method:
+    options: type[FitOptions]
+    module: str  # imported on first use, so that the table is quick to load
+    title: str
+
+    @property
+    def family(self) -> Family:
+        return cast(Family, import_module(self.module))
+
+
+METHODS = {
+    "st-lds": Method(StLdsOptions, "engine.time_variant.fit", "Time-variant, with sparse changes"),
+    "l1-lds": Method(L1LdsOptions, "engine.time_variant.fit", "Time-variant, with sparse matrices"),
+    "lds": Method(LdsOptions, "engine.time_variant.fit", "Time-variant, by least squares"),
+    "em": Method(EmOptions, "engine.em.fit", "Latent states with sparse dynamics"),
+    "n4sid": Method(N4sidOptions, "engine.n4sid.fit", "Input-output system, by subspace identification"),
+}
+
+
+def fit(x: Any, u: Any = None, *, progress: Listener | None = None, **options: Any) -> "Fit[Any]":
+    """Fit `method` to x, which is (N, T, n), (T, n) or a list of (T_i, n), with NaN where a cell is missing.
+
+    The inputs u have the same steps as x. Unnamed columns are x1, x2, … and u1, u2, …
+    The option `lambda` is spelt `lambda_`.
+    """
+    parsed = parse_options(options)
+    data = as_series(x).split(parsed.variables, parsed.inputs)
+    if u is not None:
+        data = _with_inputs(data, as_series(u, prefix="u"))
+    return run(data, parsed, progress)
+
+
+def run(data: Data, options: FitOptions, progress: Listener | None = None) -> "Fit[Any]":
+    """`fit`, for data and options that are already parsed."""
+    from engine.analysis.diagnostics import with_diagnostics
+
+    monitor = Monitor(progress, options.timeout)
+    check(data, options)
+    result = with_diagnostics(METHODS[options.method].family.fit(data, options, monitor), data)
+    columns = {"variables": list(data.variables), "inputs": list(data.inputs)}
+    return replace(
+        result,
+        diagnostics=replace(result.diagnostics, seconds=monitor.seconds),
+        options=result.options.model_copy(update=columns),
+    )
+
+
+def check(data: Data, options: FitOptions) -> None:
+    """Raise InputError if these options cannot be fitted to these data. Costs about one pass over them."""
+    for missing, names in (data.missing_y, data.variables), (data.missing_u, data.inputs):
+        if empty := [names[index] for index in np.flatnonzero(missing == len(data.y))]:
+            raise InputError(f"No value at all in {listed(empty)}. Leave it out of `variables` and `inputs`.")
+    METHODS[options.method].family.check(data, options)
+
+
+def memory_needed(data: Data, options: FitOptions) -> int:
+    """Estimate the fit's peak bytes, the data included."""
+    return data.y.nbytes + data.u.nbytes + METHODS[options.method].family.memory_needed(data, options)
+
+
+def parse_options(given: Mapping[str, Any]) -> FitOptions:
+    """Validate a method's options, or raise InputError naming each one that is wrong."""
+    method = given.get("method")
+    if not isinstance(method, str) or method not in METHODS:
+        problem = "is required" if method is None else f"cannot be {_brief(method)}"
+        raise InputError(f"`method` {problem}. Use one of {listed(list(METHODS))}.")
+    schema = METHODS[method].options
+    try:
+        return schema.model_validate({name: _plain(value) for name, value in given.items()})
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(schema, method, given, detail) for detail in error.errors())
+        raise InputError(" ".join(list(problems)[:5])) from None
+
+
+def _explain(schema: type[FitOptions], method: str, given: Mapping[str, Any], detail: Any) -> str:
+    if not detail["loc"]:
+        return str(detail["msg"]).removeprefix("Value error, ")
+    key = str(detail["loc"][0])
+    name = key.removesuffix("_")
+    fields = {field.alias or attribute: field for attribute, field in schema.model_fields.items()}
+    if detail["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name, fields, n=1)
+        advice = f"Did you mean `{close[0]}`?" if close else f"It takes {', '.join(fields)}."
+        return f"`{key[:60]}` is not an option of {method}. {advice}"
+    return f"`{name}` cannot be {_brief(given.get(key))}. {fields[name].description}"
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
+def _plain(value: Any) -> Any:
+    """numpy values and tuples as the lists and numbers that strict validation accepts."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [item.tolist() if isinstance(item, np.ndarray | np.generic) else item for item in value]
+    return value
+
+
+def _with_inputs(data: Data, u: Series) -> Data:
+    if data.inputs:
+        raise InputError("Give the inputs as the second argument or by name in `inputs`, not both.")
+    if not np.array_equal(u.lengths, data.lengths):
+        raise InputError(
+            f"The inputs have {len(u.lengths)} series and {len(u.values)} steps in all, but the data have "
+            f"{len(data.lengths)} and {len(data.y)}. Give one row of inputs for each step."
+        )
+    return Data(data.y, u.values, data.lengths, data.variables, u.variables)

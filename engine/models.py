@@ -1,0 +1,87 @@
+"""The two kinds of fitted model, in the data's own units.
+
+Both act on data with `mean` taken off the variables and `input_mean` off the inputs.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from engine.series import Array, Indices
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeVariantModel:
+    """x[t+1] = intercept[k] + A[k] (x[t], x[t-1], …) + B[k] u[t] + N(0, precision⁻¹), with k in force at t."""
+
+    kind: ClassVar[str] = "time-variant"
+    SPARSE: ClassVar[tuple[str, ...]] = (
+        "A",
+        "Delta",
+        "B",
+        "precision",
+    )  # fields that travel as sparse arrays
+
+    variables: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    A: Array  # (K, n, n·lags); the first n columns act on x[t]
+    Delta: Array | None = None  # st-lds: (K, n, n·lags), with A[k] = Σ_s w(k − s) Delta[s]
+    B: Array | None = None  # (K, n, inputs)
+    precision: Array  # (n, n)
+    starts: Indices  # (K,) the first step t that each matrix acts on; starts[0] is lags − 1
+    mean: Array  # (T, n) when centred by step, else (n,)
+    input_mean: Array | None = None  # (inputs,)
+    intercept: Array  # (K, n)
+    scale: Array  # (n,) the units of the fit; ones unless standardised
+    spread: Array  # (n,) a cell missing from the first `lags` steps is N(mean, spread²)
+    # (n,) error variance on new data over the noise variance: intervals use it, the likelihood does not.
+    inflation: Array
+    first_step: str = "given"  # "noise": each of the first `lags` steps is N(mean, precision⁻¹)
+    decay: str | float | None = None  # the w of `Delta`
+    parameters: str = "transition"  # "natural": `Delta` sums to precision · A
+
+    @property
+    def lags(self) -> int:
+        return self.A.shape[2] // self.A.shape[1]
+
+    def in_force(self, steps: Indices) -> Indices:
+        """The index k of the matrix that acts on each step. The last one holds for ever."""
+        return np.maximum(np.searchsorted(self.starts, steps, side="right") - 1, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateSpaceModel:
+    """x[t+1] = intercept + A x[t] + B u[t] + w,  y[t] = C x[t] + D u[t] + v,  cov(w, v) = [[Q, S], [Sᵀ, R]]."""
+
+    kind: ClassVar[str] = "state-space"
+    SPARSE: ClassVar[tuple[str, ...]] = ("A", "R")
+
+    variables: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    A: Array  # (d, d)
+    B: Array | None = None  # (d, inputs)
+    C: Array  # (p, d)
+    D: Array | None = None  # (p, inputs)
+    Q: Array  # (d, d)
+    R: Array | sparse.dia_array  # (p, p); sparse where it is diagonal by design, as p may be huge
+    S: Array | None = None  # (d, p)
+    K: Array | None = None  # (d, p) the steady predictor's gain
+    mean: Array  # (T, p) when centred by step, else (p,)
+    input_mean: Array | None = None  # (inputs,)
+    intercept: Array | None = None  # (d,)
+    scale: Array  # (p,) the units of the fit; ones unless standardised
+    initial_state: Array  # (d,) the mean of the state at step 0
+    initial_covariance: Array  # (d, d) how far the first state of any series may lie from it
+    pi0: Array | None = None  # (d,) for information: A⁺ initial_state
+    # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
+    inflation: Array
+
+
+Model = TimeVariantModel | StateSpaceModel
+
+
+def mean_at(mean: Array, steps: Indices) -> Array:
+    """A model's `mean` at the given steps, to broadcast against (steps, n). The last step's mean holds."""
+    return mean if mean.ndim == 1 else mean[np.minimum(steps, len(mean) - 1)]

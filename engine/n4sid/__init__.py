@@ -1,0 +1,1 @@
+"""Subspace identification of input-output systems."""

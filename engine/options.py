@@ -1,0 +1,50 @@
+"""The options that every method shares. Each family adds its own in a subclass."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Weight = Annotated[float, Field(ge=0, le=1e100)]
+Penalty = Auto | Weight | Annotated[list[Weight], Field(min_length=1, max_length=200)]
+Tolerance = Annotated[float, Field(gt=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+# For `Field(json_schema_extra=MAIN)`: front ends show these options first and fold the rest away.
+MAIN: dict = {"x-main": True}
+
+
+class Options(BaseModel):
+    """Frozen and strict. A field's description says what it accepts, since errors quote it."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+
+class FitOptions(Options):
+    method: str
+    variables: list[str] | None = Field(
+        None, description="The columns to model. By default, every column that is not an input."
+    )
+    inputs: list[str] = Field(
+        [], description="The columns that drive the system and are not modelled.", json_schema_extra=MAIN
+    )
+    center: Literal["auto", "step", "global", "none"] = Field(
+        "auto",
+        description="The mean to take off: one for each `step`, one `global` mean, or `none`. `auto` is "
+        "`step` for a time-variant fit of 10 or more series with no inputs, else `global`.",
+    )
+    standardize: bool = Field(
+        True, description="true or false: fit each variable in units of its spread. Penalties use them too."
+    )
+    timeout: float | None = Field(
+        None, gt=0, le=1e9, description="Seconds, above 0, after which the fit is stopped and fails."
+    )
+    seed: Seed = Field(0, description="A whole number, 0 or more, for any random choice in the fit.")

@@ -1,0 +1,99 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from engine.models import StateSpaceModel, TimeVariantModel
+from engine.options import FitOptions
+from engine.series import Array
+
+ModelKind = TypeVar("ModelKind", bound=TimeVariantModel | StateSpaceModel, covariant=True)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning: a stable code for programs, and what is wrong and what to try for people."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    log_likelihood: float
+    nll: float  # −log_likelihood over the steps in all series
+    penalty: float
+    objective: float  # penalty + nll (time-variant), or penalty − log_likelihood (state-space)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One row of the table from which an `auto` option was chosen. `lambda_` is `lambda` in JSON."""
+
+    loss: float  # by `Diagnostics.criterion`; lower is better
+    chosen: bool = False
+    lambda_: float | None = None
+    decay: str | float | None = None
+    states: int | None = None
+    block_rows: int | None = None
+    nonzeros: int | None = None
+    one_step_fit: float | None = None  # per cent
+    simulation_fit: float | None = None  # per cent
+
+
+@dataclass(frozen=True)
+class PairChange:
+    """`from_` is `from` in JSON."""
+
+    from_: str
+    to: str
+    change: float  # in the data's units
+
+
+@dataclass(frozen=True)
+class ChangePoint:
+    step: int  # the first step that the new dynamics act on
+    size: float  # Frobenius norm of the change in A, in the units of the fit
+    pairs: tuple[PairChange, ...]  # the largest changes first
+
+
+@dataclass(frozen=True)
+class Poles:
+    real: Array
+    imag: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnostics:
+    # Set by the family.
+    converged: bool
+    stop_reason: str  # "optimal", "direct", "max_iterations" or "stalled"
+    iterations: int
+    trace: Array  # the objective by iteration
+    nonzeros: int  # in the penalised array: `Delta` for st-lds, else `A`
+    sparsity: float  # its share of zeros
+    warnings: tuple[Notice, ...] = ()
+    free_parameters: int | None = None  # None where AIC and BIC would mean nothing
+    optimality: float | None = None
+    lambda_max: float | None = None
+    criterion: str | None = None  # what `path` measures, in words
+    path: tuple[Candidate, ...] | None = None
+    singular_values: Array | None = None
+    explained_share: Array | None = None  # (d,) of the variance, by state
+    change_points: tuple[ChangePoint, ...] | None = None
+    # Set for every family alike.
+    seconds: float = 0.0
+    spectral_radius: float | None = None
+    poles: Poles | None = None
+    residuals: Any = None
+    aic: float | None = None
+    bic: float | None = None
+    error: Any = None  # against a synthetic set's true model
+
+
+@dataclass(frozen=True)
+class Fit(Generic[ModelKind]):
+    model: ModelKind
+    loss: Loss
+    diagnostics: Diagnostics
+    options: FitOptions  # with each "auto" replaced by what was chosen

@@ -1,0 +1,202 @@
+"""Time series in memory. The steps of all series are stacked as rows, so unequal lengths need no padding."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.errors import InputError
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+# Squares of larger values, summed over many rows, overflow.
+LARGEST_VALUE = 1e140
+_SCAN_CELLS = 1 << 18
+
+
+def read_only(array: Any, dtype: type = np.float64) -> NDArray[Any]:
+    """A C-ordered view that protects the caller's array, and gives the kernels one type to compile for."""
+    view: NDArray[Any] = np.ascontiguousarray(array, dtype=dtype).view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def row_offsets(lengths: Indices) -> Indices:
+    """(N + 1,) the first row of each series, then the number of rows."""
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def row_steps(lengths: Indices) -> Indices:
+    """(rows,) the step of each row within its series."""
+    offsets = row_offsets(lengths)
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+
+
+def pad(rows: Array, lengths: Indices) -> Array:
+    """Stacked rows as (N, T, …), with NaN after each series' end. A view where the lengths are equal."""
+    shape = (len(lengths), int(lengths.max()), *rows.shape[1:])
+    if len(rows) == shape[0] * shape[1]:
+        return rows.reshape(shape)
+    padded = np.full(shape, np.nan)
+    padded[np.arange(shape[1]) < lengths[:, None]] = rows
+    return padded
+
+
+@dataclass(frozen=True)
+class Series:
+    """A dataset: named columns over one or more series."""
+
+    values: Array  # (rows, n), NaN where missing
+    lengths: Indices  # (N,) steps in each series
+    variables: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", read_only(self.values))
+        object.__setattr__(self, "lengths", read_only(self.lengths, np.int64))
+        object.__setattr__(self, "variables", tuple(self.variables))
+        if self.values.size == 0 or self.lengths.min() < 1:
+            raise InputError("The data are empty: every series needs at least one step and one variable.")
+        if len(self.variables) != self.values.shape[1]:
+            raise InputError(f"{len(self.variables)} names were given for {self.values.shape[1]} columns.")
+        _refuse_repeats(self.variables, "The data's columns")
+
+    def padded(self) -> Array:
+        """(N, T, n), with NaN after each series' end."""
+        return pad(self.values, self.lengths)
+
+    def split(self, variables: Sequence[str] | None = None, inputs: Sequence[str] = ()) -> "Data":
+        """Pick the modelled columns and the inputs by name. By default every other column is modelled."""
+        if variables is None:
+            taken = set(inputs)
+            variables = [name for name in self.variables if name not in taken] if taken else self.variables
+        if not variables:
+            raise InputError("`variables`: no column is left to model. Leave one out of `inputs`.")
+        _refuse_repeats([*variables, *inputs], "`variables` and `inputs`")
+        y, u = self._columns(variables, "variables"), self._columns(inputs, "inputs")
+        return Data(y, u, self.lengths, tuple(variables), tuple(inputs))
+
+    def _columns(self, names: Sequence[str], option: str) -> Array:
+        if tuple(names) == self.variables:
+            return self.values
+        position = {name: index for index, name in enumerate(self.variables)}
+        if unknown := [name for name in names if name not in position]:
+            raise InputError(
+                f"`{option}`: the data have no column {listed(unknown)}. "
+                f"Their columns are {listed(self.variables, 20)}."
+            )
+        return self.values.take(np.array([position[name] for name in names], dtype=np.int64), axis=1)
+
+
+@dataclass(frozen=True)
+class Data:
+    """What one model sees: its variables y and its inputs u. The arrays are read-only and C-ordered."""
+
+    y: Array  # (rows, n), NaN where missing
+    u: Array  # (rows, inputs); no columns when there are no inputs
+    lengths: Indices  # (N,)
+    variables: tuple[str, ...]
+    inputs: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "y", read_only(self.y))
+        object.__setattr__(self, "u", read_only(self.u))
+        object.__setattr__(self, "lengths", read_only(self.lengths, np.int64))
+
+    @cached_property
+    def offsets(self) -> Indices:
+        """(N + 1,) the first row of each series, then the number of rows."""
+        return read_only(row_offsets(self.lengths), np.int64)
+
+    @cached_property
+    def steps(self) -> int:
+        """T, the length of the longest series."""
+        return int(self.lengths.max())
+
+    @cached_property
+    def missing_y(self) -> Indices:
+        """(n,) missing cells in each variable. Refuses infinite values."""
+        return count_missing(self.y, self.lengths, self.variables)
+
+    @cached_property
+    def missing_u(self) -> Indices:
+        """(inputs,) missing cells in each input. Refuses infinite values."""
+        return count_missing(self.u, self.lengths, self.inputs)
+
+
+def count_missing(values: Array, lengths: Indices, names: Sequence[str]) -> Indices:
+    """Missing cells by column, in one pass that also refuses values too large to compute with."""
+    missing = np.zeros(values.shape[1], dtype=np.int64)
+    if values.size == 0:
+        return missing
+    height = max(1, _SCAN_CELLS // values.shape[1])
+    for first in range(0, len(values), height):
+        block = values[first : first + height]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.vdot(block, block) < LARGEST_VALUE**2:
+                continue
+        missing += np.isnan(block).sum(axis=0)
+        if (too_large := np.abs(block) > LARGEST_VALUE).any():
+            row, column = np.argwhere(too_large)[0]
+            offsets = row_offsets(lengths)
+            series = np.searchsorted(offsets, first + row, side="right") - 1
+            raise InputError(
+                f"Column {names[column]!r} holds {block[row, column]} at series {series}, step "
+                f"{first + row - offsets[series]}. Values must be finite and below {LARGEST_VALUE:.0e} in "
+                "size: rescale the column, or mark the cell as missing."
+            )
+    return missing
+
+
+def as_series(x: Any, variables: Sequence[str] | None = None, prefix: str = "x") -> Series:
+    """Read (N, T, n), (T, n), (T,), a data frame, or a list of (T_i, n). Unnamed columns are x1, x2, …"""
+    if isinstance(x, Series):
+        return x
+    if isinstance(x, list | tuple) and x and _numbers(x[0]).ndim == 2:
+        parts = [_numbers(part) for part in x]
+        for index, part in enumerate(parts):
+            if part.ndim != 2 or part.shape[1] != parts[0].shape[1]:
+                raise InputError(f"Series {index} has shape {part.shape}, not (steps, {parts[0].shape[1]}).")
+        values, lengths, labelled = np.concatenate(parts), np.array([len(part) for part in parts]), x[0]
+    else:
+        array = _numbers(x)
+        if not 1 <= array.ndim <= 3:
+            raise InputError(
+                f"The data have shape {array.shape}. Give (N, T, n), (T, n) or a list of (T, n)."
+            )
+        count, steps, width = (1, len(array), 1) if array.ndim == 1 else (1, *array.shape)[-3:]
+        values, lengths, labelled = array.reshape(count * steps, width), np.full(count, steps), x
+    if variables is None and hasattr(labelled, "columns"):
+        variables = [str(name) for name in labelled.columns]
+    if variables is None:
+        variables = [f"{prefix}{index + 1}" for index in range(values.shape[1])]
+    return Series(values, lengths, tuple(variables))
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message, cut short where there are many."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def _numbers(x: Any) -> Array:
+    try:
+        if np.iscomplexobj(x):
+            raise TypeError("they are complex")
+        if isinstance(x, np.ma.MaskedArray):
+            return x.astype(np.float64).filled(np.nan)
+        return np.asarray(x, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The data are not a regular array of real numbers: {error}") from error
+
+
+def _refuse_repeats(names: Sequence[str], where: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"{where} name {listed(repeated)} more than once. Name each column once.")

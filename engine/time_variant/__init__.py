@@ -1,0 +1,1 @@
+"""Time-variant models: plain, l1 and ST-LDS."""
