@@ -1,0 +1,44 @@
+"""The `ldsfit` command. A subcommand's module is imported only when it is asked for, so help is quick."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+# Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
+COMMANDS = {
+    "serve": "Run the REST service and its web page.",
+}
+
+
+class CommandError(Exception):
+    """A failure that the user can act on. It is shown as one line, with no traceback."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ldsfit: {message} (see `{self.prog} --help`)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = _parser(words[0] if words else None).parse_args(words)
+    try:
+        import_module(f"{__name__}.{arguments.command}").run(arguments)
+    except CommandError as error:
+        print("ldsfit:", *str(error).splitlines(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser(wanted: str | None) -> argparse.ArgumentParser:
+    parser = _Parser(prog="ldsfit", description="Fit linear dynamical systems to time series.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name == wanted:
+            import_module(f"{__name__}.{name}").add_arguments(command)
+    return parser

@@ -1,0 +1,61 @@
+"""Flags made from the properties of a JSON schema, so that each option is written once."""
+
+import argparse
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Schema = Mapping[str, Any]
+
+
+def add_flag(group: Any, name: str, schema: Schema, note: str = "") -> None:
+    """Add `--name` to a parser or group. A flag that is not given leaves no attribute behind."""
+    types = {form.get("type") for form in _forms(schema)}
+    how: dict[str, Any]
+    if types == {"boolean"}:
+        how = {"action": argparse.BooleanOptionalAction}
+    elif types == {"array"}:
+        how, note = {"action": "append", "metavar": "TEXT"}, f"May be repeated. {note}"
+    else:
+        how = {"type": str if types <= {"string", None} else _value, "metavar": _placeholder(schema)}
+    text = " ".join(filter(None, [schema.get("description"), _default(schema), note.strip()]))
+    flag = "--" + name.replace("_", "-")
+    group.add_argument(flag, dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **how)
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The values of those of these flags that were typed."""
+    return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}
+
+
+def _forms(schema: Schema) -> list[Schema]:
+    return [form for form in schema.get("anyOf", [schema]) if form.get("type") != "null"]
+
+
+def _value(text: str) -> Any:
+    """A number, numbers with commas between them, or JSON. Anything else is a word, such as `auto`."""
+    for parse in int, float, _numbers, json.loads:
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+def _placeholder(schema: Schema) -> str:
+    by_type = {"integer": "N", "number": "X", "array": "X,X,…"}
+    words: list[str] = []
+    for form in _forms(schema):
+        words += form.get("enum") or [form.get("const") or by_type.get(form.get("type", ""), "TEXT")]
+    return "|".join(dict.fromkeys(map(str, words)))
+
+
+def _default(schema: Schema) -> str:
+    default = schema.get("default")
+    if default is None or default == []:
+        return ""
+    return f"Default: {default if isinstance(default, str) else json.dumps(default)}."
