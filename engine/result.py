@@ -1,7 +1,7 @@
 """What a fit returns."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
@@ -64,6 +64,43 @@ class Poles:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stability:
+    """How a time-variant model grows or decays. Below 1, a disturbance dies away."""
+
+    radii: Array | None  # (K,) each matrix's spectral radius; None where left to `diagnose` for its cost
+    product: float  # the spectral radius of the product of all steps' matrices, as a rate for one step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Residuals:
+    """Checks of the one-step errors. Arrays follow `variables`, with NaN where there is too little to tell."""
+
+    variables: tuple[str, ...]  # those examined: an even spread of them where there are very many
+    steps: int  # how many steps were examined, over all series
+    sampled: bool  # true where that is only part of the data
+    lags: int  # of the whiteness tests
+    r_squared: Array  # the share of the variance about the model's `mean` that is predicted
+    rmse: Array
+    autocorrelation: Array  # (lags, variables) from lag 1
+    whiteness_p: Array  # Ljung-Box; small where the errors follow a pattern in time
+    skewness: Array
+    excess_kurtosis: Array
+    normality_p: Array  # Jarque-Bera; small where the errors are not Gaussian
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimationError:
+    """The distance from a true model, in the data's units."""
+
+    of: str  # what is compared: "A" at every step, or the "poles", which no change of state basis moves
+    frobenius: float
+    maximum: float
+    relative: float | None  # `frobenius` over the size of the truth, unless that is 0
+    frobenius_by_step: Array | None = None  # time-variant: from the model's `starts[0]`
+    subspace_angle: float | None = None  # state-space: the largest between the two ranges of C, in radians
+
+
+@dataclass(frozen=True, kw_only=True)
 class Diagnostics:
     # Set by the family.
     converged: bool
@@ -85,10 +122,11 @@ class Diagnostics:
     seconds: float = 0.0
     spectral_radius: float | None = None
     poles: Poles | None = None
-    residuals: Any = None
+    stability: Stability | None = None
+    residuals: Residuals | None = None
     aic: float | None = None
     bic: float | None = None
-    error: Any = None  # against a synthetic set's true model
+    error: EstimationError | None = None  # against a synthetic set's true model
 
 
 @dataclass(frozen=True)

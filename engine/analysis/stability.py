@@ -1,0 +1,166 @@
+"""Poles and spectral radii.
+
+Eigenvalues of every step's matrix would cost more than many a fit. But ρ(A) ≤ ‖Aᵐ‖^(1/m), and the bound
+closes in as m doubles. So a few squarings rule a matrix out as the largest, and a few dozen give its radius.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from engine.compiled import kernel
+from engine.models import Model, TimeVariantModel
+from engine.result import Poles, Stability
+from engine.series import Array, Indices, read_only
+
+# With m = 2³⁶ the bound is within about 1e-10 of the radius.
+_SQUARINGS = 36
+# A square this much smaller than its factors has lost digits, so LAPACK takes that matrix.
+_CANCELLATION = 1e-4
+# The most entries · size, over distinct matrices, for which every radius comes with a fit.
+_RADII_BUDGET = 50_000
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    radius: float  # the largest over all steps
+    poles: Poles | None  # where one matrix acts throughout
+    stability: Stability | None  # for a time-variant model
+
+
+def spectrum(model: Model, steps: int, complete: bool) -> Spectrum:
+    """`steps` is the length of a series. Unless `complete`, each matrix's radius is given only if cheap."""
+    if not isinstance(model, TimeVariantModel):
+        poles = poles_of(model.A)
+        return Spectrum(_largest(poles), poles, None)
+    count, _, size = model.A.shape
+    A, spread = read_only(model.A), read_only(model.spread)
+    firsts = _changes(A)
+    if len(firsts) == 1:
+        poles = poles_of(_companion(A[0], spread))
+        radius = _largest(poles)
+        return Spectrum(radius, poles, Stability(radii=np.full(count, radius), product=radius))
+
+    each = complete or len(firsts) * size**3 <= _RADII_BUDGET
+    radii = _radii(A, spread, firsts, each)
+    for index in np.flatnonzero(np.isnan(radii)):
+        radii[index] = _largest(poles_of(_companion(A[firsts[index]], spread)))
+    by_matrix = radii[np.searchsorted(firsts, np.arange(count), side="right") - 1] if each else None
+    growth = _growth(model, firsts, steps)
+    return Spectrum(float(radii.max()), None, Stability(radii=by_matrix, product=growth))
+
+
+def poles_of(matrix: Array) -> Poles:
+    """The eigenvalues, largest first."""
+    real, imag, *_ = lapack.dgeev(matrix, compute_vl=False, compute_vr=False, lwork=40 * len(matrix))
+    order = np.argsort(-np.hypot(real, imag), kind="stable")
+    return Poles(real[order], imag[order])
+
+
+def _largest(poles: Poles) -> float:
+    return abs(complex(poles.real[0], poles.imag[0]))
+
+
+def _growth(model: TimeVariantModel, firsts: Indices, steps: int) -> float:
+    edges = np.append(model.starts[firsts], max(steps - 1, model.starts[-1] + 1))
+    spans = edges[1:] - edges[:-1]
+    product, log_size = _product(read_only(model.A), read_only(model.spread), firsts, spans)
+    radius = _radius(product.copy(), 0.0, _SQUARINGS)
+    if np.isnan(radius):
+        radius = _largest(poles_of(product))
+    return float(np.exp((np.log(radius) + log_size) / (edges[-1] - edges[0]))) if radius else 0.0
+
+
+@kernel
+def _changes(A: Array) -> Indices:
+    """The matrices that differ from the one before."""
+    flat = A.reshape(len(A), -1)
+    firsts, count = np.zeros(len(A), dtype=np.int64), 1
+    for k in range(1, len(A)):
+        for entry in range(flat.shape[1]):
+            if flat[k, entry] != flat[k - 1, entry]:
+                firsts[count] = k
+                count += 1
+                break
+    return firsts[:count]
+
+
+@kernel
+def _companion(A: Array, spread: Array) -> Array:
+    """One step's matrix on (x[t], x[t-1], …), in units of each variable's spread, which balance it."""
+    n, size = A.shape
+    matrix = np.zeros((size, size))
+    for row in range(n):
+        shrink = 1 / spread[row]
+        for first in range(0, size, n):
+            for column in range(n):
+                matrix[row, first + column] = A[row, first + column] * spread[column] * shrink
+    for row in range(n, size):
+        matrix[row, row - n] = 1.0
+    return matrix
+
+
+@kernel
+def _normalise(matrix: Array) -> float:
+    """Scale to a Frobenius norm of 1, and return the norm. Entries that would turn subnormal become 0."""
+    flat, total = matrix.reshape(-1), 0.0
+    for entry in range(len(flat)):
+        total += flat[entry] * flat[entry]
+    shrink = 1 / np.sqrt(total) if total > 0 else 0.0
+    for entry in range(len(flat)):
+        value = flat[entry] * shrink
+        flat[entry] = value if abs(value) > 1e-150 else 0.0
+    return np.sqrt(total)
+
+
+@kernel
+def _radius(power: Array, floor: float, squarings: int) -> float:
+    """The bound after `squarings`, or as soon as it is under `floor`; NaN if unsure. Overwrites `power`."""
+    bound, root, square = _normalise(power), 1.0, np.empty_like(power)
+    for _ in range(squarings):
+        if bound <= floor:
+            break
+        np.dot(power, power, square)
+        power, square = square, power
+        norm = _normalise(power)
+        if not norm > _CANCELLATION:
+            return np.nan
+        root /= 2
+        bound *= norm**root
+    return bound
+
+
+@kernel
+def _radii(A: Array, spread: Array, firsts: Indices, each: bool) -> Array:
+    """The radius of each matrix in `firsts`. Unless `each`, all but the largest may be mere bounds."""
+    radii, floor = np.empty(len(firsts)), 0.0
+    for turn in range(len(firsts)):
+        # A scattered order meets a large radius early, even where the radii rise with the step.
+        index = (turn + 1) * 2654435761 % len(firsts)
+        radii[index] = _radius(_companion(A[firsts[index]], spread), floor, np.int64(_SQUARINGS))
+        if not each and radii[index] > floor:
+            floor = radii[index]
+    return radii
+
+
+@kernel
+def _product(A: Array, spread: Array, firsts: Indices, spans: Indices) -> tuple[Array, float]:
+    """Π A[first]^span, the latest on the left, as a matrix of norm 1 and the logarithm of its true norm."""
+    product, log_size = np.zeros((A.shape[2], A.shape[2])), 0.0
+    for row in range(len(product)):
+        product[row, row] = 1.0
+    spare = np.empty_like(product)
+    for index in range(len(firsts)):
+        power, log_power, span = _companion(A[firsts[index]], spread), 0.0, spans[index]
+        while span:
+            if span & 1:
+                np.dot(power, product, spare)
+                product, spare = spare, product
+                log_size += log_power + np.log(_normalise(product))
+            span >>= 1
+            if span:
+                np.dot(power, power, spare)
+                power, spare = spare, power
+                log_power = 2 * log_power + np.log(_normalise(power))
+    return product, log_size
