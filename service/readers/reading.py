@@ -1,0 +1,52 @@
+"""One reading of one file: what was asked, what is allowed, and what has been found so far."""
+
+from dataclasses import dataclass, field
+
+from engine import Notice, Series
+from service.readers.errors import ReadError, TooLargeError
+from service.readers.layout import Layout
+from service.readers.options import ReadLimits, ReadOptions
+
+MOST_LISTED = 1000  # entries in any one list of the layout
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a file holds."""
+
+    series: Series
+    missing: int  # cells
+    layout: Layout
+    warnings: tuple[Notice, ...]
+    verbatim: bool  # the file is a C-ordered little-endian float64 .npy of exactly `series.values`
+
+
+@dataclass
+class Reading:
+    options: ReadOptions
+    limits: ReadLimits
+    layout: Layout = field(default_factory=lambda: Layout(format="csv"))
+    warnings: list[Notice] = field(default_factory=list)
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Notice(code, message))
+
+    def allow_cells(self, cells: int, what: str = "The file holds", advice: str = "") -> None:
+        if cells > self.limits.max_cells:
+            raise TooLargeError(
+                f"{what} {cells:,} cells, and the limit is {self.limits.max_cells:,} (`max_cells`). "
+                + (advice or "Upload a part of the data, or raise the limit.")
+            )
+
+    def allow_unpacked(self, size: int) -> None:
+        if size > self.limits.max_decompressed_bytes:
+            raise TooLargeError(
+                f"The file unpacks to more than the limit of {self.limits.max_decompressed_bytes:,} bytes "
+                "(`max_decompressed_bytes`). Upload a part of the data, or raise the limit."
+            )
+
+    def refuse_options(self, *names: str, because: str) -> None:
+        """An option that cannot apply is a misunderstanding about the file, so it is never ignored."""
+        for name in names:
+            if getattr(self.options, name) not in (None, []):
+                raise ReadError(f"`{name}` does not apply, because {because}. Leave it out.")
