@@ -1,0 +1,129 @@
+// The one place that calls Plotly, and the look that all figures share.
+
+import { el } from "./dom.js";
+import { shorten } from "./format.js";
+
+// Okabe and Ito's palette and ColorBrewer's red-blue scale stay distinct in the common colour blindnesses.
+export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1b2430", "#8a8f98"];
+const DIVERGING = ["#053061", "#2166ac", "#4393c3", "#b3d5e8", "#f7f7f7", "#f9c3a8", "#d6604d", "#b2182b", "#67001f"];
+export const GREY = "#8893a2";
+const LONGEST_TICK = 16;
+
+const CONFIG = {
+  displaylogo: false,
+  showSendToCloud: false,
+  showTips: false,
+  modeBarButtons: [["resetScale2d", "toImage"]],
+};
+
+/** Plotly reads tags and entities in every label, so names from the data pass through here. */
+export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+/** A figure that follows its container's width. Call `draw(traces, layout)` now and on each change. */
+export function chart(label, { height = 280, captioned = false, onclick } = {}) {
+  const area = el("div", { class: "chart" });
+  const caption = el("figcaption", { hidden: !captioned }, label);
+  const node = el("figure", { "aria-label": label }, caption, area);
+  let content, frame, listening, paintedWidth;
+
+  const paint = async () => {
+    paintedWidth = area.clientWidth;
+    if (!content || !paintedWidth) return;
+    await Plotly.react(area, content.traces, styled(content.layout, paintedWidth, height), CONFIG);
+    if (onclick && !listening) area.on?.("plotly_click", ({ points }) => onclick(points[0]));
+    listening = true;
+  };
+  // However fast a slider moves, a figure is painted once a frame.
+  const schedule = () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(paint);
+  };
+  const observer = new ResizeObserver(() => {
+    if (!area.isConnected) {
+      observer.disconnect();
+      Plotly.purge(area);
+    } else if (area.clientWidth !== paintedWidth) schedule();
+  });
+  observer.observe(area);
+  area.style.minHeight = `${height}px`;
+
+  const draw = (traces, layout, title = label) => {
+    content = { traces, layout };
+    caption.textContent = title;
+    schedule();
+  };
+  return { node, draw };
+}
+
+/** A card's worth of figure that never changes. */
+export function figure(label, traces, layout, options) {
+  const { node, draw } = chart(label, options);
+  draw(traces, layout);
+  return node;
+}
+
+export function axis(title, more = {}) {
+  return {
+    title: { text: plain(shorten(title, 36)), standoff: 8 },
+    automargin: true,
+    gridcolor: "#edf0f4",
+    linecolor: "#c3cbd6",
+    zerolinecolor: "#c3cbd6",
+    exponentformat: "e",
+    ...more,
+  };
+}
+
+/** An axis of steps, states or the like: it has no ticks between whole numbers. */
+export const wholeAxis = (title, span, more = {}) =>
+  axis(title, { zeroline: false, ...(span <= 8 && { dtick: 1 }), ...more });
+
+export function line(name, x, y, colour, more = {}) {
+  const mode = x.length === 1 ? "markers" : "lines";
+  return { name: plain(shorten(name, 40)), x, y, mode, line: { color: colour, width: 1.6 }, marker: { color: colour }, ...more };
+}
+
+export const verticalRule = (x) => ({
+  type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: GREY, width: 1.2, dash: "dot" },
+});
+
+/**
+ * The traces and layout of a heat map, with the first row on top and colours from −limit to limit.
+ * `across` and `down` are each `{title, names}`.
+ */
+export function heatMap(rows, across, down, limit) {
+  const trace = {
+    type: "heatmap",
+    z: rows,
+    x: across.names.map(plain),
+    y: down.names.map(plain),
+    zmin: -limit,
+    zmax: limit,
+    colorscale: DIVERGING.map((colour, index) => [index / (DIVERGING.length - 1), colour]),
+    colorbar: { thickness: 10, outlinewidth: 0, xpad: 4, ypad: 0, exponentformat: "e" },
+    xgap: across.names.length <= 32 ? 1 : 0,
+    ygap: down.names.length <= 32 ? 1 : 0,
+    hovertemplate: `${across.title} %{x}<br>${down.title} %{y}<br>%{z:.4~g}<extra></extra>`,
+  };
+  const layout = { xaxis: namedAxis(across), yaxis: { ...namedAxis(down), autorange: "reversed" }, uirevision: 1 };
+  return [[trace], layout];
+}
+
+function namedAxis({ title, names }) {
+  const long = names.filter((name) => name.length > LONGEST_TICK);
+  // Names often differ only at the end, so the middle is what goes.
+  const labelalias = Object.fromEntries(long.map((name) => [plain(name), plain(`${name.slice(0, 8)}…${name.slice(-7)}`)]));
+  return axis(title, { type: "category", labelalias, showgrid: false, showline: false, tickfont: { size: 11 } });
+}
+
+function styled(layout, width, height) {
+  return {
+    width,
+    height,
+    margin: { l: 56, r: 12, t: 24, b: 40 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#414c5a" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    hoverlabel: { namelength: -1 },
+    ...layout,
+  };
+}

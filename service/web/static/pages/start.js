@@ -1,0 +1,59 @@
+// The first page: drop a file, or load the example.
+
+import { call, route } from "../lib/api.js";
+import { action } from "../lib/controls.js";
+import { el, fill, heading, note, row, stack } from "../lib/dom.js";
+import { fileButton, readingForm, upload } from "./upload.js";
+
+const EXAMPLE = { generator: "st-lds", regime: "stepwise", seed: 1, series: 1000, steps: 16, variables: 8 };
+
+export async function startPage(page) {
+  const errors = stack();
+  const status = el("p", { role: "status" }, "Drop a file of time series here");
+  let chosen;
+
+  const read = async () => {
+    status.textContent = `Reading ${chosen.name}…`;
+    try {
+      await upload(chosen, reading.read());
+    } catch (error) {
+      // The message names the option that settles it, so the options come into view.
+      status.textContent = `${chosen.name} could not be read`;
+      reading.node.open = true;
+      again.hidden = false;
+      throw error;
+    }
+  };
+  const again = action("Read it again", errors, read, { class: "primary", type: "submit", hidden: true });
+  const reading = await readingForm("Say how to read it", {}, row(again));
+  const choose = (file) => {
+    chosen = file;
+    again.click();
+  };
+
+  const buttons = row(fileButton("Choose a file", choose, { class: "primary" }), action("Load the example", errors, loadExample));
+  const formats = note("CSV, Excel, Parquet, Arrow, NPY, NPZ, MAT or JSON; wide, long or melted.");
+  const about = "Upload time series, pick a method, and see how the variables drive one another.";
+  fill(
+    page,
+    heading("Fit a linear dynamical system", about),
+    el("section", { class: "card" }, dropZone(choose, el("strong", {}, status), formats, buttons), errors, reading.node),
+  );
+}
+
+async function loadExample() {
+  const dataset = await call("v1/datasets/synthetic", { json: EXAMPLE });
+  location.hash = route`#/datasets/${dataset.id}`;
+}
+
+function dropZone(onfile, ...children) {
+  const zone = el("div", { class: "drop" }, children);
+  for (const kind of ["dragover", "dragleave", "drop"]) {
+    zone.addEventListener(kind, (event) => {
+      event.preventDefault();
+      zone.classList.toggle("over", kind === "dragover");
+      if (kind === "drop" && event.dataTransfer.files.length) onfile(event.dataTransfer.files[0]);
+    });
+  }
+  return zone;
+}

@@ -1,0 +1,16 @@
+// Draws the command line's HTML report from the data embedded in it.
+
+import { fill, heading, stack } from "./lib/dom.js";
+import { resultView } from "./views/result.js";
+
+const { title, about, result, prediction, states } = JSON.parse(document.getElementById("data").textContent);
+
+const source = {
+  series: 1,
+  variables: prediction.variables,
+  matrices: async () => result.model,
+  predict: async () => prediction,
+  states: async () => states,
+};
+
+fill(document.getElementById("report"), stack(heading(title, about), resultView(result, source)));

@@ -1,0 +1,94 @@
+// A state-space model: loadings, states, poles, the transition matrix and singular values.
+
+import { indexPicker } from "../lib/controls.js";
+import { card, columns, refresher, row, stack } from "../lib/dom.js";
+import { number, percent } from "../lib/format.js";
+import { colourLimit, dense } from "../lib/matrices.js";
+import { axis, chart, COLOURS, figure, GREY, heatMap, line, wholeAxis } from "../lib/plot.js";
+
+const MOST_CHANNELS = 200;
+
+const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => String(state)) });
+
+export function stateSpaceView(model, diagnostics, source) {
+  return [
+    columns(loadingsCard(model), polesCard([{ name: "poles", poles: diagnostics.poles }])),
+    statesCard(diagnostics.explained_share, source),
+    columns(transitionCard(model), strengthCard(diagnostics, model.A.shape[0])),
+  ];
+}
+
+function loadingsCard({ C, scale, variables }) {
+  const inFitUnits = (channel) => C[channel].map((loading) => loading / scale[channel]);
+  const channels = strongestChannels(C.map((loadings, channel) => Math.hypot(...loadings) / scale[channel]));
+  const rows = channels.map(inFitUnits);
+  const down = { title: "Variable", names: channels.map((channel) => variables[channel]) };
+  const which = channels.length < C.length ? ` The ${channels.length} strongest of ${number(C.length)} are shown.` : "";
+  const map = heatMap(rows, stateAxis("State", C[0].length), down, colourLimit(rows.flat()));
+  const about = `C: how each state shows in each variable, in the units of the fit.${which}`;
+  return card("Loadings", about, figure("Loadings", ...map, { height: 380 }));
+}
+
+/** The channels of the largest sizes, in their own order. */
+function strongestChannels(sizes) {
+  const ranked = sizes.map((_, channel) => channel).sort((a, b) => sizes[b] - sizes[a]);
+  return ranked.slice(0, MOST_CHANNELS).sort((a, b) => a - b);
+}
+
+/** The poles of one or more models, each `{name, poles}`. */
+export function polesCard(models) {
+  const traces = models.map(({ name, poles }, index) => ({
+    name,
+    x: poles.real,
+    y: poles.imag,
+    customdata: poles.real.map((real, pole) => Math.hypot(real, poles.imag[pole])),
+    hovertemplate: "%{x:.4f} %{y:+.4f}i<br>modulus %{customdata:.4f}<extra></extra>",
+    mode: "markers",
+    marker: { color: COLOURS[index], size: 10, symbol: index ? "circle-open" : "x-thin-open", line: { width: 2 } },
+  }));
+  const reach = 1.1 * Math.max(1, ...traces.flatMap((trace) => trace.customdata));
+  const square = () => ({ range: [-reach, reach], constrain: "domain" });
+  const layout = {
+    xaxis: axis("Real part", square()),
+    yaxis: axis("Imaginary part", { ...square(), scaleanchor: "x" }),
+    shapes: [{ type: "circle", x0: -1, y0: -1, x1: 1, y1: 1, layer: "below", line: { color: GREY, width: 1.2 } }],
+  };
+  const about = "The eigenvalues of A. Those inside the unit circle die away.";
+  return card("Poles", about, figure("Poles", traces, layout, { height: 380 }));
+}
+
+function statesCard(shares, source) {
+  const [plot, errors] = [chart("States", { height: 300 }), stack()];
+  const show = ({ steps, states }) => {
+    const traces = states[0].map((_, state) => {
+      const name = shares ? `${state} (${percent(shares[state])})` : String(state);
+      const visible = state < 4 || "legendonly";
+      return line(name, steps, states.map((values) => values[state]), COLOURS[state % COLOURS.length], { visible });
+    });
+    plot.draw(traces, { xaxis: wholeAxis("Step", steps.length), yaxis: axis("State"), showlegend: true });
+  };
+  const refresh = refresher(errors, () => source.states(series.value), show);
+  const series = indexPicker("Series", source.series, refresh);
+  refresh();
+  const about = `Smoothed states${shares ? ", with their shares of the variance" : ""}. Click the legend to show or hide one.`;
+  return card("States", about, source.series > 1 && row(series.node), errors, plot.node);
+}
+
+function transitionCard({ A }) {
+  const size = A.shape[0];
+  const map = heatMap(dense(A), stateAxis("From state", size), stateAxis("To state", size), colourLimit(A.values));
+  const about = "A: the effect of each state on the next value of each state.";
+  return card("Transition matrix", about, figure("Transition matrix A", ...map, { height: 320 }));
+}
+
+/** Singular values where the method has them, else each state's share of the variance. */
+function strengthCard({ singular_values: singular, explained_share: shares }, states) {
+  const values = singular ?? shares?.map((share) => 100 * share);
+  if (!values) return null;
+  const [title, about, across, yaxis] = singular
+    ? ["Singular values", `The first ${states}, in blue, are the model's states.`, "Index", axis("Singular value", { type: "log" })]
+    : ["Explained variance", "Each state's share of the variance of the data.", "State", axis("Per cent")];
+  const marker = { color: values.map((_, index) => (index < states ? COLOURS[0] : "#b9c3d0")) };
+  const bars = { type: "bar", y: values, marker, hovertemplate: "%{x}: %{y:.4~g}<extra></extra>" };
+  return card(title, about, figure(title, [bars], { xaxis: wholeAxis(across, values.length), yaxis }, { height: 320 }));
+}

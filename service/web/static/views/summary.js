@@ -1,0 +1,25 @@
+// A fit in a few figures, and the options that it used.
+
+import { card, terms } from "../lib/dom.js";
+import { brief, number, percent } from "../lib/format.js";
+
+/** [label, text] for each headline figure that this fit has. */
+export function headline({ loss, diagnostics, options }) {
+  const figures = [
+    ["Log-likelihood", loss.log_likelihood, (value) => number(value, 6)],
+    ["States", options.states, brief],
+    ["λ", options.lambda, (value) => number(value, 3)],
+    ["Decay", options.decay, brief],
+    [`Zeros in ${options.method === "st-lds" ? "Δ" : "A"}`, "lambda" in options ? diagnostics.sparsity : null, percent],
+    ["Spectral radius", diagnostics.spectral_radius, number],
+    ["Converged", diagnostics.converged, (converged) => (converged ? "yes" : "no")],
+    ["Time", diagnostics.seconds, (seconds) => `${number(seconds, 2)} s`],
+  ];
+  return figures.filter(([, value]) => value != null).map(([label, value, format]) => [label, format(value)]);
+}
+
+export function optionsCard({ options }) {
+  const pairs = Object.entries(options).map(([name, value]) => [name, brief(value)]);
+  const shortFirst = pairs.toSorted((a, b) => (a[1].length > 48) - (b[1].length > 48));
+  return card("Options used", "Each “auto” is replaced by what was chosen.", terms("facts", shortFirst));
+}

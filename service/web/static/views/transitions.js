@@ -1,0 +1,145 @@
+// A time-variant model: its matrices step by step, how much they change, and one coupling over time.
+
+import { checkbox, namePicker, slider } from "../lib/controls.js";
+import { card, columns, el, note, row, table } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { colourLimit, Matrices } from "../lib/matrices.js";
+import { axis, chart, COLOURS, heatMap, line, verticalRule, wholeAxis } from "../lib/plot.js";
+
+export function transitionsView(model, changePoints) {
+  const { starts, variables } = model;
+  const sources = sourceNames(model);
+  const varies = starts.length > 1;
+  const inFitUnits = inUnits(model, true);
+  let shown;
+
+  const step = slider("Step", starts.length, (k) => stepsOf(starts, k), showStep);
+  const standardised = checkbox("Standardised units", true, showUnits);
+  const diagonal = checkbox("Show self-effects", true, showUnits);
+  const from = namePicker("From", sources, showCoupling);
+  const to = namePicker("To", variables, showCoupling);
+  standardised.node.hidden = model.scale.every((spread) => spread === 1);
+
+  const pickCell = ({ pointNumber: [i, j] }) => {
+    [to.value, from.value] = [i, j];
+    showCoupling();
+  };
+  const goTo = (start) => {
+    step.value = Math.max(0, starts.findLastIndex((first) => first <= start));
+    showStep();
+  };
+  const height = mapHeight(variables.length);
+  const mapA = chart("Transition matrix A", { height, captioned: true, onclick: pickCell });
+  const mapDelta = model.Delta && varies && chart("Change Δ", { height, captioned: true, onclick: pickCell });
+  const profile = chart("Change profile", { onclick: ({ x }) => goTo(x) });
+  const coupling = chart("Coupling over time", { height: 234, onclick: ({ x }) => goTo(x) });
+  const changes = inFitUnits.A.changes();
+
+  function showUnits() {
+    const usual = standardised.value && diagonal.value;
+    shown = usual ? inFitUnits : inUnits(model, standardised.value, diagonal.value);
+    showStep();
+  }
+
+  function showStep() {
+    const [k, when] = [step.value, varies ? `, ${stepsOf(starts, step.value)}` : ""];
+    mapA.draw(...transitionMap(model, shown.A.at(k), shown.limit), `Transition matrix A${when}`);
+    if (!varies) return;
+    if (mapDelta) mapDelta.draw(...transitionMap(model, shown.Delta.at(k), shown.deltaLimit), `Change Δ${when}`);
+    profile.draw(...profileFigure(starts, changes, changePoints, starts[k]));
+    showCoupling();
+  }
+
+  function showCoupling() {
+    const matrices = diagonal.value ? shown.A : inUnits({ ...model, Delta: null }, standardised.value).A;
+    const course = line("weight", starts, matrices.course(to.value, from.value), COLOURS[0]);
+    course.line.shape = "hv";
+    coupling.draw([course], {
+      xaxis: wholeAxis("Step", starts.at(-1)),
+      yaxis: axis("Weight in A", { rangemode: "tozero" }),
+      shapes: [verticalRule(starts[step.value])],
+    });
+  }
+
+  const strongest = inFitUnits.A.strongest();
+  const largestChange = changePoints.toSorted((a, b) => b.size - a.size)[0];
+  [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : [strongest.i, strongest.j];
+  step.value = Math.max(0, starts.indexOf(largestChange?.step));
+  showUnits();
+
+  function cellOf(pair) {
+    return [variables.indexOf(pair.to), sources.indexOf(pair.from)].map((index) => Math.max(0, index));
+  }
+
+  const about = "Each cell is the effect of its column's variable on the next value of its row's.";
+  return [
+    card(
+      "Dynamics",
+      varies ? `${about} Click one to follow it over time.` : `${about} One matrix holds at every step.`,
+      row(step.node, standardised.node, diagonal.node),
+      columns(mapA.node, mapDelta && mapDelta.node),
+    ),
+    varies &&
+      columns(
+        card("Change profile", "How far A moves at each step, in the units of the fit.", profile.node),
+        card("One coupling", "A single cell of A over time.", row(from.node, to.node), coupling.node),
+      ),
+    varies && card("Change points", null, changeTable(changePoints, goTo)),
+  ];
+}
+
+export const mapHeight = (rows) => Math.min(560, Math.max(340, 180 + 16 * rows));
+
+export function transitionMap(model, rows, limit) {
+  return heatMap(rows, { title: "From", names: sourceNames(model) }, { title: "To", names: model.variables }, limit);
+}
+
+/** A and Δ in the data's units or the fit's, with the ends of their colour scales. */
+export function inUnits(model, standardised, diagonal = true) {
+  const spread = (index) => (standardised ? model.scale[index % model.scale.length] : 1);
+  const kept = (i, j) => (diagonal || i !== j ? 1 : 0);
+  const transition = (i, j) => (kept(i, j) * spread(j)) / spread(i);
+  const natural = (i, j) => kept(i, j) * spread(j) * spread(i);
+  const A = new Matrices(model.A, transition);
+  const Delta = model.Delta && new Matrices(model.Delta, model.parameters === "natural" ? natural : transition);
+  return { A, Delta, limit: colourLimit(A.values), deltaLimit: Delta && colourLimit(Delta.values) };
+}
+
+/** The names of A's columns: the variables, then each again for every further lag. */
+function sourceNames({ A, variables }) {
+  return Array.from({ length: A.shape[2] }, (_, column) => {
+    const [lag, name] = [Math.floor(column / variables.length), variables[column % variables.length]];
+    return lag ? `${name} (t−${lag})` : name;
+  });
+}
+
+function stepsOf(starts, k) {
+  const next = starts[k + 1] ?? (starts[k] - starts[k - 1] === 1 ? starts[k] + 1 : null);
+  if (next === null) return `from step ${starts[k]}`;
+  return next - starts[k] > 1 ? `steps ${starts[k]}–${next - 1}` : `step ${starts[k]}`;
+}
+
+function profileFigure(starts, changes, changePoints, current) {
+  const bars = { type: "bar", name: "change in A", x: starts.slice(1), y: changes, marker: { color: COLOURS[0] } };
+  const marks = {
+    name: "change point",
+    x: changePoints.map(({ step }) => step),
+    y: changePoints.map(({ step, size }) => changes[starts.indexOf(step) - 1] ?? size),
+    mode: "markers",
+    cliponaxis: false,
+    marker: { color: COLOURS[1], size: 11, symbol: "diamond", line: { color: "#fff", width: 1 } },
+  };
+  const yaxis = axis("Frobenius norm", { rangemode: "nonnegative" });
+  return [[bars, marks], { xaxis: wholeAxis("Step", starts.at(-1)), yaxis, shapes: [verticalRule(current)] }];
+}
+
+function changeTable(changePoints, goTo) {
+  if (!changePoints.length) return note("No step stands out as a change in the dynamics.");
+  const pair = ({ from, to, change }) => `${from} → ${to} (${change > 0 ? "+" : ""}${number(change, 2)})`;
+  const rows = changePoints.map(({ step, size, pairs }) => [
+    el("button", { class: "link", type: "button", onclick: () => goTo(step) }, `step ${step}`),
+    number(size, 3),
+    pairs.slice(0, 3).map(pair).join(", "),
+  ]);
+  return table(["From", "Size", "Largest changes, in the data's units"], rows);
+}
