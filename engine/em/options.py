@@ -21,3 +21,10 @@ class EmOptions(FitOptions):
         json_schema_extra=MAIN,
     )
     lambda_c: Weight = Field(0.0, description="λ₂, the ridge weight on C: 0 or more.")
+    tolerance: float = Field(
+        1e-3,
+        gt=0,
+        le=1e9,
+        description="Above 0: stop once the objective is estimated to be within this many nats of its optimum.",
+    )
+    max_iterations: Count = Field(1000, description="The most iterations of one fit: 1 or more.")
