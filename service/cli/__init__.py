@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from service.cli.terminal import one_line
+
 # Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
+    "fit": "Fit a model to a file, here or on a server.",
     "serve": "Run the REST service and its web page.",
+    "options": "Print every method's options, as Markdown.",
 }
 
 
@@ -27,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         import_module(f"{__name__}.{arguments.command}").run(arguments)
     except CommandError as error:
-        print("ldsfit:", *str(error).splitlines(), file=sys.stderr)
+        print("ldsfit:", one_line(str(error)), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

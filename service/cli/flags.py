@@ -5,20 +5,22 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 Schema = Mapping[str, Any]
 
 
-def add_flag(group: Any, name: str, schema: Schema, note: str = "") -> None:
+def add_flag(group: Any, name: str, schema: Schema) -> None:
     """Add `--name` to a parser or group. A flag that is not given leaves no attribute behind."""
     types = {form.get("type") for form in _forms(schema)}
+    text = described(schema)
     how: dict[str, Any]
     if types == {"boolean"}:
         how = {"action": argparse.BooleanOptionalAction}
     elif types == {"array"}:
-        how, note = {"action": "append", "metavar": "TEXT"}, f"May be repeated. {note}"
+        how = {"action": "extend", "nargs": "+", "metavar": "TEXT"}
     else:
         how = {"type": str if types <= {"string", None} else _value, "metavar": _placeholder(schema)}
-    text = " ".join(filter(None, [schema.get("description"), _default(schema), note.strip()]))
     flag = "--" + name.replace("_", "-")
     group.add_argument(flag, dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **how)
 
@@ -26,6 +28,28 @@ def add_flag(group: Any, name: str, schema: Schema, note: str = "") -> None:
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     """The values of those of these flags that were typed."""
     return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}
+
+
+def described(schema: Schema) -> str:
+    default = default_of(schema)
+    return schema.get("description", "") + (default and f" Default: {default}.")
+
+
+def default_of(schema: Schema) -> str:
+    """The default as it would be typed, or "" where there is none."""
+    default = schema.get("default")
+    if default is None or default == []:
+        return ""
+    return default if isinstance(default, str) else json.dumps(default)
+
+
+def explain(error: ValidationError) -> str:
+    """What is wrong with each flag. The values are left out, since one may be a secret."""
+    sentences = []
+    for problem in error.errors():
+        where = f"`{problem['loc'][0]}`: " if problem["loc"] else ""
+        sentences.append(where + problem["msg"].removeprefix("Value error, ").rstrip(".") + ".")
+    return " ".join(sentences)
 
 
 def _forms(schema: Schema) -> list[Schema]:
@@ -52,10 +76,3 @@ def _placeholder(schema: Schema) -> str:
     for form in _forms(schema):
         words += form.get("enum") or [form.get("const") or by_type.get(form.get("type", ""), "TEXT")]
     return "|".join(dict.fromkeys(map(str, words)))
-
-
-def _default(schema: Schema) -> str:
-    default = schema.get("default")
-    if default is None or default == []:
-        return ""
-    return f"Default: {default if isinstance(default, str) else json.dumps(default)}."

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from service.cli import CommandError
-from service.cli.flags import add_flag, given
+from service.cli.flags import add_flag, explain, given
 from service.settings import Settings
 
 
@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         settings = Settings(**given(arguments, _flags()))
     except ValidationError as error:
-        raise CommandError(" ".join(map(_explain, error.errors()))) from None
+        raise CommandError(explain(error)) from None
     except SettingsError as error:
         raise CommandError(str(error)) from None
 
@@ -34,8 +34,3 @@ def _flags() -> dict[str, Any]:
     # Any user of a machine can read a command line, so keys come from the environment alone.
     properties = Settings.model_json_schema()["properties"]
     return {name: schema for name, schema in properties.items() if name != "api_keys"}
-
-
-def _explain(problem: Any) -> str:
-    message = str(problem["msg"]).removeprefix("Value error, ").rstrip(".") + "."
-    return f"`{problem['loc'][0]}`: {message}" if problem["loc"] else message

@@ -1,0 +1,18 @@
+"""A Python client of the REST service: files, arrays and frames in; numpy and scipy.sparse out."""
+
+from service.client.client import Client
+from service.client.connection import ServiceError
+from service.client.fit import Fit, FitFailedError
+from service.client.records import Dataset, Forecast, Result, Score, Status
+
+__all__ = [
+    "Client",
+    "Dataset",
+    "Fit",
+    "FitFailedError",
+    "Forecast",
+    "Result",
+    "Score",
+    "ServiceError",
+    "Status",
+]

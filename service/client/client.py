@@ -1,0 +1,126 @@
+"""The client's front door: datasets, and starting fits."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+from urllib.parse import quote
+
+import httpx
+
+from engine.series import Array
+from service.client.bodies import body_of
+from service.client.connection import Connection, without_none
+from service.client.fit import LONGEST_WAIT, Fit, Watcher, id_of
+from service.client.records import Dataset, Record, Status
+
+CHUNK_BYTES = 1 << 20
+
+
+class Client:
+    """`api_key` is by default LDSFIT_API_KEY. `timeout` is the seconds to wait for any one reply."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        api_key: str | None = None,
+        *,
+        timeout: float = 600,
+        retries: int = 4,
+        transport: httpx.BaseTransport | None = None,
+    ):
+        key = api_key or os.environ.get("LDSFIT_API_KEY")
+        http = httpx.Client(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"Authorization": f"Bearer {key.strip()}"} if key else None,
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+        )
+        self.connection = Connection(http, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.http.close()
+
+    def upload(self, data: Any, variables: Sequence[str] | None = None, **reading: Any) -> Dataset:
+        """Upload a path, a pandas or polars frame, an array, or a list of (T_i, n) arrays.
+
+        `variables` names an array's columns. `reading` holds the options of an upload, such as `series`.
+        """
+        if isinstance(data, str | os.PathLike):
+            reading.setdefault("name", Path(data).name)
+        with body_of(data, variables) as body:
+            size = body.seek(0, os.SEEK_END)
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
+            request = {"content": _Rewinding(body), "params": without_none(reading), "headers": headers}
+            response = self.connection.send("POST", "v1/datasets", repeatable=False, **request)
+        return Dataset.of(response.json())
+
+    def synthetic(self, **options: Any) -> Dataset:
+        """A generated dataset, whose true model the service keeps."""
+        response = self.connection.send("POST", "v1/datasets/synthetic", repeatable=False, json=options)
+        return Dataset.of(response.json())
+
+    def values(self, dataset: Dataset | str) -> Array:
+        """(N, T, n), with NaN where a cell is missing."""
+        return Record.of(self.connection.get(f"{_dataset_path(dataset)}/values")).values
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Newest first."""
+        return map(Dataset.of, self._pages("v1/datasets"))
+
+    def delete(self, dataset: Dataset | str) -> None:
+        self.connection.send("DELETE", _dataset_path(dataset), repeatable=False)
+
+    def fit(self, dataset: Dataset | str, *, progress: Watcher | None = None, **options: Any) -> Fit:
+        """Fit `method` to a dataset, and wait for it to succeed. The option `lambda` is spelt `lambda_`."""
+        return self._submit(dataset, options, wait=1 if progress else LONGEST_WAIT).wait(progress=progress)
+
+    def submit(self, dataset: Dataset | str, **options: Any) -> Fit:
+        """Queue a fit, and return at once."""
+        return self._submit(dataset, options, wait=0)
+
+    def get_fit(self, fit_id: str) -> Fit:
+        return Fit(self.connection, Status.of(self.connection.get(f"v1/fits/{quote(fit_id, safe='')}")))
+
+    def fits(self) -> Iterator[Fit]:
+        """Newest first."""
+        return (Fit(self.connection, Status.of(item)) for item in self._pages("v1/fits"))
+
+    def _submit(self, dataset: Dataset | str, options: dict[str, Any], wait: int) -> Fit:
+        body = {
+            "dataset": id_of(dataset),
+            **{name.removesuffix("_"): value for name, value in options.items()},
+        }
+        # Every retry carries the same key, so a reply that is lost never costs a second fit.
+        headers = {"Idempotency-Key": uuid.uuid4().hex, "Prefer": f"wait={wait}"}
+        return Fit(self.connection, Status.of(self.connection.post("v1/fits", body, headers)))
+
+    def _pages(self, path: str) -> Iterator[dict[str, Any]]:
+        page = self.connection.get(path)
+        yield from page["items"]
+        while page["next"]:
+            page = self.connection.get(path, after=page["next"])
+            yield from page["items"]
+
+
+class _Rewinding:
+    """A file's chunks, from its start each time, so that a retry sends all of it."""
+
+    def __init__(self, file: BinaryIO):
+        self._file = file
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        while chunk := self._file.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _dataset_path(dataset: Dataset | str) -> str:
+    return f"v1/datasets/{quote(str(id_of(dataset)), safe='')}"
