@@ -1,0 +1,114 @@
+"""From a system in working units to the returned model, its likelihood and the width of its intervals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.kalman.state_space import filter_states
+from engine.models import StateSpaceModel, mean_at
+from engine.n4sid.innovations import Innovations
+from engine.n4sid.options import N4sidOptions
+from engine.n4sid.record import Record, Stretches, complete_runs, has_gaps
+from engine.n4sid.system import System
+from engine.progress import Monitor
+from engine.series import Array, Data, read_only, row_steps
+
+FILTER_CELLS = 1 << 21  # the full filter may keep a few covariances for every row
+LEAST_INFLATION = 0.25
+
+
+@dataclass(frozen=True)
+class Estimate:
+    system: System
+    model: StateSpaceModel
+    log_likelihood: float
+    error: float  # the one-step mean square error, as a share of each output's variance
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that stays the same from one system to the next."""
+
+    data: Data
+    record: Record
+    options: N4sidOptions
+    monitor: Monitor
+
+    def estimate(self, system: System) -> Estimate:
+        record = self.record
+        errors = Innovations(system, record, record.stretches, system.state_covariance)
+        variances = errors.covariance.diagonal()
+        start, spread = _first_state(system, errors.starts[record.stretches.steps == 0])
+        optimism = errors.optimism(system.parameters(self.options.feedthrough, record.centred))
+        inflation = np.maximum(optimism * variances / (system.steady.root**2).sum(axis=1), LEAST_INFLATION)
+        model = self._model(system, start, system.steady.P + spread, inflation)
+        if errors.settled and not has_gaps(self.data):
+            change_of_units = errors.rows * float(np.log(record.units[record.inputs :]).sum())
+            log_likelihood = errors.log_likelihood(start, spread) - change_of_units
+        else:
+            log_likelihood = self._filtered_likelihood(model)
+        return Estimate(system, model, log_likelihood, float((variances / record.output_sizes**2).sum()))
+
+    def _model(self, system: System, start: Array, covariance: Array, inflation: Array) -> StateSpaceModel:
+        record, d, m = self.record, len(start), self.record.inputs
+        centre, gain, units = record.source.centre, record.source.gain[:m], record.units[m:]
+        mean = centre[:, m:] + system.offset * units
+        column = units[:, None]
+        return StateSpaceModel(
+            variables=self.data.variables,
+            inputs=self.data.inputs,
+            A=np.ascontiguousarray(system.A),
+            B=system.B * gain if m else None,
+            C=np.ascontiguousarray(column * system.C),
+            D=column * system.D * gain if m else None,
+            Q=system.noise[:d, :d].copy(),
+            R=system.noise[d:, d:] * (column * units),
+            S=system.noise[:d, d:] * units,
+            K=np.ascontiguousarray(system.steady.K / units),
+            mean=mean if self.options.center == "step" else mean[0],
+            input_mean=centre[0, :m].copy() if m else None,
+            intercept=system.intercept,
+            scale=units.copy() if self.options.standardize else np.ones_like(units),
+            initial_state=start,
+            initial_covariance=covariance,
+            inflation=inflation,
+        )
+
+    def _filtered_likelihood(self, model: StateSpaceModel) -> float:
+        """By the full filter, which counts every observed cell, and in pieces so that its memory is bounded.
+
+        Nothing can be predicted across a missing input, so the filter starts afresh after one.
+        """
+        data, total = self.data, 0.0
+        runs = complete_runs(data.u, read_only(data.y[:, :0]), data.offsets)
+        most = max(64, FILTER_CELLS // (4 * len(model.A) ** 2 + 4 * len(model.C) + 32))
+        centred = replace(model, mean=np.zeros(len(model.C)))
+        for batch in runs.take(runs.lengths <= most).batches(1, most):
+            total += filter_states(centred, self._part(model.mean, batch)).log_likelihood
+        for index in np.flatnonzero(runs.lengths > most):
+            pieces, resumed = runs.take(slice(index, index + 1)).cut(most), centred
+            for piece in range(len(pieces.lengths)):
+                filtered = filter_states(
+                    resumed, self._part(model.mean, pieces.take(slice(piece, piece + 1)))
+                )
+                total += filtered.log_likelihood
+                final = filtered.final
+                resumed = replace(
+                    centred, initial_state=final.means[0], initial_covariance=final.covariances[0]
+                )
+        return total
+
+    def _part(self, mean: Array, stretches: Stretches) -> Data:
+        """Those rows, less the mean, with each stretch as a series."""
+        self.monitor.check_deadline()
+        data, within = self.data, row_steps(stretches.lengths)
+        rows = np.repeat(stretches.starts, stretches.lengths) + within
+        y = data.y[rows] - mean_at(mean, np.repeat(stretches.steps, stretches.lengths) + within)
+        return Data(y, data.u[rows], stretches.lengths, data.variables, data.inputs)
+
+
+def _first_state(system: System, starts: Array) -> tuple[Array, Array]:
+    """The mean of the series' first states, and a spread about it that also reaches any state in the record."""
+    count = max(len(starts), 1)
+    mean = starts.sum(axis=0) / count
+    return mean, system.state_covariance + starts.T @ starts / count

@@ -1,0 +1,151 @@
+"""A system's one-step errors over the record, the state in which each stretch starts, and the likelihood.
+
+Only the steady predictor is ever run. If it starts ξ away from the right state, its errors are white noise
+plus C Fᵗ ξ, with F = A − K C. So an unknown start is a small regression on the first errors, and
+integrating ξ out gives the same likelihood as a Kalman filter whose gain has yet to settle.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.compiled import kernel
+from engine.n4sid.linear import cholesky, invert_lower, log_determinant, observability, spectrum
+from engine.n4sid.record import Record, Source, Stretches, read_rows
+from engine.n4sid.system import System
+from engine.series import Array
+
+LONGEST_TRANSIENT = 1 << 14
+TRANSIENT_CELLS = 1 << 21
+NEGLIGIBLE = 1e-7  # a start's effect on an error, in standard deviations
+_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The stretches that show equally much of their start, along the axes in which that is simplest."""
+
+    members: np.ndarray | slice
+    axes: Array  # (d, d) along these columns, the prior's covariance is I
+    information: Array  # (d,) and what the errors add to its inverse is diagonal
+
+
+class Innovations:
+    """Runs the predictor over the stretches, each from its likeliest start within `prior` of zero."""
+
+    def __init__(self, system: System, record: Record, stretches: Stretches, prior: Array):
+        d = len(system.A)
+        self._root = system.steady.root
+        self.rows = int(stretches.lengths.sum())
+        # From here on, errors are whitened.
+        self.predictor = system.predictor()
+        self.predictor[d:] = invert_lower(self._root) @ self.predictor[d:]
+        longest = int(stretches.lengths.max())
+        steps = min(longest, LONGEST_TRANSIENT, TRANSIENT_CELLS // system.C.size + 1)
+        self._transient = observability(self.predictor[:d, :d], -self.predictor[d:, :d], steps, NEGLIGIBLE)
+        self.settled = steps == longest or len(self._transient) < steps
+        self._shown = np.minimum(stretches.lengths, len(self._transient))
+
+        self.starts = np.zeros((len(stretches.lengths), d))
+        self.spent = 0.0  # degrees of freedom that went into the starts
+        _, pulls = self._sweep(record, stretches._replace(lengths=self._shown))
+        for group in self._groups(cholesky(prior)):
+            kept = 1 / (1 + group.information)
+            self.starts[group.members] = found = (pulls[group.members] @ group.axes * kept) @ group.axes.T
+            self.spent += len(found) * (d - float(kept.sum()))
+        self._scatter, self._pulls = self._sweep(record, stretches)
+
+    @property
+    def covariance(self) -> Array:
+        """(p, p) the mean of error · errorᵀ, in working units."""
+        return self._root @ self._scatter @ self._root.T / self.rows
+
+    def optimism(self, parameters: float = 0.0) -> float:
+        """Akaike's ratio of the error variance on new data to `covariance`, after the starts and `parameters`."""
+        share = min((self.spent + parameters) / (self.rows * len(self._root)), 0.9)
+        return (1 + share) / (1 - share)
+
+    def log_likelihood(self, mean: Array, spread: Array) -> float:
+        """In working units, if each stretch starts in N(mean, P + spread). Exact when `settled`."""
+        root = cholesky(spread)
+        whiten = invert_lower(root)
+        gaps = (mean - self.starts) @ whiten.T
+        pulls = self._pulls + gaps @ whiten
+        deviance = self.rows * (len(self._root) * np.log(2 * np.pi) + log_determinant(self._root))
+        deviance += self._scatter.trace() + np.vdot(gaps, gaps)
+        for group in self._groups(root):
+            along = pulls[group.members] @ group.axes
+            deviance += len(along) * np.log1p(group.information).sum()
+            deviance -= np.vdot(along, along / (1 + group.information))
+        return -0.5 * float(deviance)
+
+    def _sweep(self, record: Record, stretches: Stretches) -> tuple[Array, Array]:
+        return _sweep(record.source, stretches, self.predictor, self._transient, self.starts)
+
+    def _groups(self, root: Array) -> Iterator[_Group]:
+        d, single = len(root), len(self._shown) == 1
+        information, done = np.zeros((d, d)), 0
+        for length in self._shown if single else np.unique(self._shown):
+            effects = self._transient[done:length].reshape(-1, d) @ root
+            information, done = information + effects.T @ effects, length
+            values, vectors = spectrum(information)
+            yield _Group(slice(None) if single else self._shown == length, root @ vectors, values)
+
+
+@kernel
+def _sweep(
+    source: Source, stretches: Stretches, predictor: Array, transient: Array, starts: Array
+) -> tuple[Array, Array]:
+    """Σ e eᵀ over all rows, and Σ (C Fᵗ)ᵀ e for each stretch. Only the state's recursion is not a product."""
+    p, d = transient.shape[1:]
+    F, seen = _columns(predictor[:d], 0, d), _columns(predictor[d:], 0, d)
+    fed = _columns(predictor, d, predictor.shape[1] - 1)
+    constant = _columns(predictor, predictor.shape[1] - 1, predictor.shape[1])[0]
+    scatter, pulls = np.zeros((p, p)), np.zeros_like(starts)
+    rows, states = np.empty((_BLOCK, len(fed))), np.empty((_BLOCK + 1, d))
+    for index, length in enumerate(stretches.lengths):
+        for state in range(d):
+            states[_BLOCK, state] = starts[index, state]
+        for done in range(0, length, _BLOCK):
+            count = min(_BLOCK, length - done)
+            read_rows(source, stretches.starts[index] + done, stretches.steps[index] + done, rows[:count])
+            drive = np.dot(rows[:count], fed)
+            _advance(F, drive, constant, states)
+            errors = np.dot(states[:count], seen)
+            for output in range(p):
+                for step in range(count):
+                    errors[step, output] += drive[step, d + output] + constant[d + output]
+            product = np.dot(errors.T, errors)
+            for output in range(p):
+                for other in range(p):
+                    scatter[output, other] += product[output, other]
+            for step in range(min(count, len(transient) - done)):
+                for output in range(p):
+                    for state in range(d):
+                        pulls[index, state] += transient[done + step, output, state] * errors[step, output]
+    return scatter, pulls
+
+
+@kernel
+def _advance(F: Array, drive: Array, constant: Array, states: Array) -> None:
+    """Fill `states`, going on from its last row. F comes transposed."""
+    d = len(F)
+    for state in range(d):
+        states[0, state] = states[-1, state]
+    for step in range(len(drive)):
+        for state in range(d):
+            total = drive[step, state] + constant[state]
+            for other in range(d):
+                total += F[other, state] * states[step, other]
+            states[step + 1, state] = total
+
+
+@kernel
+def _columns(matrix: Array, first: int, end: int) -> Array:
+    """Those columns, as the rows of a new matrix."""
+    taken = np.empty((end - first, len(matrix)))
+    for column in range(first, end):
+        for row in range(len(matrix)):
+            taken[column - first, row] = matrix[row, column]
+    return taken

@@ -1,0 +1,116 @@
+"""What the data allow: the refusals, the block rows worth trying, and the memory that a fit takes."""
+
+import math
+
+from engine.errors import InputError
+from engine.n4sid.options import N4sidOptions
+from engine.n4sid.record import Stretches, find_stretches, has_gaps
+from engine.series import Data
+
+MOST_HANKEL_ROWS = 8192
+MOST_STATES = 500
+MOST_REFINED = 5000  # parameters
+
+AUTO_BLOCK_ROWS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56)
+AUTO_STATES = (*range(11), 12, 14, 17, 20, 24, 28, 34, 40)
+AUTO_HANKEL_ROWS = 800
+
+
+def check(data: Data, options: N4sidOptions) -> None:
+    p, m = len(data.variables), len(data.inputs)
+    block_rows = _fewest_block_rows(options, p)
+    if options.states != "auto":
+        _check_states(options.states, block_rows, p)
+        if options.refine:
+            check_refinable(options.states, m, p)
+    if (rows := 2 * block_rows * (m + p)) > MOST_HANKEL_ROWS:
+        raise InputError(
+            f"{block_rows} `block_rows` of {m + p} columns make a Hankel matrix of {rows} rows, and the "
+            f"limit is {MOST_HANKEL_ROWS}. Use fewer block rows or columns, or `method: em` for many channels."
+        )
+    _check_length(data, block_rows)
+
+
+def check_refinable(states: int, m: int, p: int) -> None:
+    if (parameters := _refined(states, m, p)) > MOST_REFINED:
+        raise InputError(
+            f"`refine` would have {parameters} parameters with {states} states, and its limit is "
+            f"{MOST_REFINED}. Use fewer `states` or columns, or leave `refine` off."
+        )
+
+
+def windows_needed(block_rows: int, m: int, p: int) -> int:
+    """One for each regressor of the projection, the constant included, and p more to show the noise."""
+    return block_rows * (2 * m + p) + 1 + p
+
+
+def block_rows_to_try(stretches: Stretches, m: int, p: int, options: N4sidOptions) -> list[int]:
+    """Rising. They stop at √(windows / columns): beyond it, the projection's noise outgrows what it adds."""
+    fewest = _fewest_block_rows(options, p)
+    if options.block_rows != "auto":
+        return [fewest]
+
+    def supported(i: int) -> bool:
+        windows = stretches.windows(2 * i)
+        if i <= 2 * fewest:  # the states asked for need some room, however short the record
+            return windows >= 2 * windows_needed(i, m, p) and 2 * i * (m + p) <= MOST_HANKEL_ROWS // 4
+        return windows >= i * i * (m + p) and 2 * i * (m + p) <= AUTO_HANKEL_ROWS
+
+    wanted = {*AUTO_BLOCK_ROWS, *([2 * fewest] if 2 * fewest > AUTO_BLOCK_ROWS[-1] else [])}
+    return [fewest, *(i for i in sorted(wanted) if i > fewest and supported(i))]
+
+
+def memory_needed(data: Data, options: N4sidOptions) -> int:
+    """Copies of the Gram matrix, the normal equations, and buffers whose size is fixed."""
+    p, m = len(data.variables), len(data.inputs)
+    stretches = find_stretches(data)
+    i = block_rows_to_try(stretches, m, p, options)[-1]
+    d = min(AUTO_STATES[-1], (i - 1) * p) if options.states == "auto" else options.states
+    cells = 10 * (2 * i * (m + p)) ** 2 + 8 * len(stretches.lengths) * (d + 2)
+    if m:
+        cells += 3 * ((d + p) * m) ** 2 + 2 * (i * (d + p)) ** 2 + (d + p) * i * i * p
+    if options.refine:
+        cells += 5 * min(_refined(d, m, p), MOST_REFINED) ** 2
+    if options.center == "step":
+        cells += 12 * data.steps * (m + p)
+    return 8 * cells + (64 << 20)
+
+
+def _fewest_block_rows(options: N4sidOptions, p: int) -> int:
+    if options.block_rows != "auto":
+        return options.block_rows
+    return 2 if options.states == "auto" else math.ceil(options.states / p) + 1
+
+
+def _refined(d: int, m: int, p: int) -> int:
+    return d * (d + m + p + 1) + p * (d + m + 1)
+
+
+def _check_states(states: int, block_rows: int, p: int) -> None:
+    if states > MOST_STATES:
+        raise InputError(f"`states` cannot be {states}: the limit for n4sid is {MOST_STATES}.")
+    if states > (most := (block_rows - 1) * p):
+        raise InputError(
+            f"`states` can be at most {most} here, which is (block_rows − 1) × outputs = {block_rows - 1} × "
+            f"{p}. For {states} states, use `block_rows` of {math.ceil(states / p) + 1} or more, or `auto`."
+        )
+
+
+def _check_length(data: Data, block_rows: int) -> None:
+    p, m, span = len(data.variables), len(data.inputs), 2 * block_rows
+    needed, found = windows_needed(block_rows, m, p), find_stretches(data).windows(span)
+    if found >= needed:
+        return
+    if has_gaps(data):
+        advice = (
+            "No window may hold a missing cell: leave out the columns with most gaps, or use `method: em`."
+        )
+    elif block_rows > 2:
+        advice = "Use fewer `block_rows` or `states`, or more data."
+    else:
+        advice = "Use more data or fewer columns, or `method: em` for many channels."
+    raise InputError(
+        f"The record is too short. With {block_rows} block rows, {m} inputs and {p} outputs, n4sid needs at "
+        f"least {needed + span - 1} steps in one series, or {needed} windows of {span} consecutive steps over "
+        f"all series. The data have {found} such windows. {advice}"
+    )

@@ -1,0 +1,73 @@
+"""What a user should know about an N4SID fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from engine.n4sid.hankel import Factor
+from engine.n4sid.limits import windows_needed
+from engine.n4sid.record import Record
+from engine.n4sid.system import System
+from engine.result import Notice
+from engine.series import Data, listed
+
+# An input is no news where less than this share of its variance is left after the inputs before it.
+FAINT = 1e-6
+
+
+def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
+    i, stretches = factor.block_rows, record.stretches
+    if unused := len(data.y) - int(stretches.lengths[stretches.lengths >= 2 * i].sum()):
+        yield Notice(
+            "rows_left_out",
+            f"{unused} of {len(data.y)} rows were left out of the identification: they have a missing cell, "
+            f"or lie in an unbroken stretch of fewer than {2 * i} steps. `method: em` uses every cell.",
+        )
+    if factor.windows < 2 * windows_needed(i, record.inputs, record.outputs):
+        yield Notice(
+            "short_record",
+            f"The record has only {factor.windows} windows for {i} block rows, so the model partly fits its "
+            "noise. Use more data, or fewer `block_rows` or `states`.",
+        )
+    if record.inputs:
+        yield from _input_notices(data, record, factor)
+
+
+def system_notices(system: System) -> Iterator[Notice]:
+    if not system.active:
+        yield Notice(
+            "no_dynamics",
+            "The past does not help to predict the outputs, so A is 0 and the model's state is idle.",
+        )
+    elif system.active < len(system.A):
+        yield Notice(
+            "too_many_states",
+            f"The data show only {system.active} of the {len(system.A)} states, so the others are idle, with "
+            f"poles at 0. Use `states: {system.active}`.",
+        )
+    if system.moved_radius is not None:
+        yield Notice(
+            "poles_moved",
+            f"The data gave a pole of size {system.moved_radius:.6g}. As `stable` asks, every unstable pole "
+            "was reflected into the unit circle, and B, D and the noise were fitted to the result.",
+        )
+
+
+def _input_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
+    m, span = record.inputs, 2 * factor.block_rows
+    faint = (factor.L.diagonal()[: span * m].reshape(span, m) ** 2 < FAINT) & (record.source.gain[:m] != 0)
+    if not faint.any():
+        return
+    if collinear := [data.inputs[index] for index in np.flatnonzero(faint[0])]:
+        yield Notice(
+            "collinear_inputs",
+            f"The input {listed(collinear)} is a combination of the inputs before it, so their columns of B "
+            "and D cannot be told apart. Leave it out of `inputs`, or vary the inputs independently.",
+        )
+    if poor := [data.inputs[index] for index in np.flatnonzero(faint.any(axis=0) & ~faint[0])]:
+        yield Notice(
+            "poor_excitation",
+            f"The input {listed(poor)} excites too little: within {span} steps, it follows almost exactly "
+            "from the other input values. Trust the model only at the frequencies that it holds, or record "
+            "with a richer input, such as random steps.",
+        )

@@ -1,0 +1,172 @@
+"""Choosing `states` and `block_rows` by how well each candidate predicts the training data.
+
+The states come first, by the BIC of the one-step errors at their best block rows. Block rows add no
+parameter, so among them the product of the one-step and the simulation error variances decides.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.errors import FitError
+from engine.n4sid.hankel import Hankel
+from engine.n4sid.innovations import Innovations
+from engine.n4sid.limits import AUTO_STATES, block_rows_to_try
+from engine.n4sid.linear import cholesky, log_determinant
+from engine.n4sid.options import N4sidOptions
+from engine.n4sid.record import Record, Stretches
+from engine.n4sid.subspace import Subspace, find_subspace, identify
+from engine.n4sid.system import System, with_floor
+from engine.progress import Monitor
+from engine.result import Candidate
+from engine.series import Array
+
+CRITERION = (
+    "The BIC of the one-step errors for each value, at the best block rows for those states; plus, for the "
+    "chosen states, how far the log one-step and simulation error variances lie above the best block rows'."
+)
+SAMPLE_ROWS = 1 << 14  # a longer record is scored on pieces spread along it
+SAMPLE_PIECE = 1 << 12
+PATIENCE = 3  # after this many orders with no gain, only the longest horizon is tried
+
+
+@dataclass(frozen=True)
+class Choice:
+    system: System
+    subspace: Subspace
+    path: tuple[Candidate, ...] | None = None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    states: int
+    block_rows: int
+    system: System
+    bic: float
+    one_step: Array  # (p,) error variances
+
+
+def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
+    block_rows = block_rows_to_try(record.stretches, record.inputs, record.outputs, options)
+    monitor.report("factoring the data")
+    hankel = Hankel(record, block_rows[-1], monitor)
+    subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in block_rows}
+    if options.states == "auto" or options.block_rows == "auto":
+        return _Search(record, subspaces, options, monitor).best()
+    subspace = subspaces[options.block_rows]
+    return Choice(identify(subspace, options.states, options, record.output_sizes), subspace)
+
+
+class _Search:
+    def __init__(
+        self, record: Record, subspaces: dict[int, Subspace], options: N4sidOptions, monitor: Monitor
+    ):
+        self._record, self._subspaces, self._options, self._monitor = record, subspaces, options, monitor
+        self._sample = _sample(record, span=2 * min(subspaces))
+        self._variances = record.rows(self._sample)[:, record.inputs :].var(axis=0)
+        self._varies = self._variances > 0
+
+    def best(self) -> Choice:
+        by_order = self._try_orders()
+        if not by_order:
+            raise FitError("No candidate gave a usable model. Try fewer `states` or another `algorithm`.")
+        leaders = [min(trials, key=lambda trial: trial.bic) for trials in by_order]
+        winner = int(np.argmin([leader.bic for leader in leaders]))
+        path = [self._row(leader, leader.bic, self._simulation(leader)) for leader in leaders]
+
+        trials = by_order[winner]
+        simulations = [self._simulation(trial) for trial in trials]
+        scores = np.array([t.bic + self._log_error(s) for t, s in zip(trials, simulations, strict=True)])
+        losses, best = leaders[winner].bic + (scores - scores.min()), int(scores.argmin())
+        rows = [self._row(*row) for row in zip(trials, losses.tolist(), simulations, strict=True)]
+        rows[best] = replace(rows[best], chosen=True)
+        path[winner : winner + 1] = rows
+        return Choice(trials[best].system, self._subspaces[trials[best].block_rows], tuple(path))
+
+    def _try_orders(self) -> list[list[_Trial]]:
+        """The usable candidates of each order. High orders are always sampled: a long delay needs one."""
+        orders = AUTO_STATES if self._options.states == "auto" else (self._options.states,)
+        by_order, lowest, misses = [], np.inf, 0
+        for index, states in enumerate(orders):
+            self._monitor.report("choosing states and block rows", index / len(orders))
+            usable = [i for i in self._subspaces if self._can_hold(i, states)]
+            trials = self._try(states, usable[-1:])
+            if misses < PATIENCE or any(trial.bic < lowest for trial in trials):
+                trials = self._try(states, usable[:-1]) + trials
+            bic = min((trial.bic for trial in trials), default=np.inf)
+            lowest, misses = (bic, 0) if bic < lowest else (lowest, misses + 1)
+            if trials:
+                by_order.append(trials)
+        return by_order
+
+    def _can_hold(self, block_rows: int, states: int) -> bool:
+        if self._options.states != "auto":
+            return True
+        return states <= min((block_rows - 1) * self._record.outputs, self._subspaces[block_rows].rank)
+
+    def _try(self, states: int, block_rows: list[int]) -> list[_Trial]:
+        record, trials = self._record, []
+        for i in block_rows:
+            self._monitor.check_deadline()
+            try:
+                system = identify(self._subspaces[i], states, self._options, record.output_sizes)
+                errors = Innovations(system, record, self._sample, system.state_covariance)
+                root = cholesky(with_floor(errors.covariance * errors.optimism(), record.output_sizes))
+            except np.linalg.LinAlgError:
+                continue
+            price = system.parameters(self._options.feedthrough, record.centred) * np.log(errors.rows)
+            bic = float(log_determinant(root) + price / errors.rows) / record.outputs
+            if np.isfinite(bic):
+                trials.append(_Trial(states, i, system, bic, errors.covariance.diagonal()))
+        return trials
+
+    def _simulation(self, trial: _Trial) -> Array | None:
+        """(p,) error variances of a free run. None without inputs, or where the run overflows."""
+        if not self._record.inputs:
+            return None
+        system = trial.system.free_running()
+        try:
+            errors = Innovations(system, self._record, self._sample, system.state_covariance)
+        except np.linalg.LinAlgError:
+            return None
+        variances = errors.covariance.diagonal()
+        return variances if np.isfinite(variances).all() else None
+
+    def _log_error(self, simulation: Array | None) -> float:
+        """Simulations that do worse than the mean tie, so that an unstable plant is judged one step ahead."""
+        if simulation is None or not self._varies.any():
+            return 0.0
+        return float(np.log(np.clip(self._shares(simulation), 1e-13, 1)).mean())
+
+    def _shares(self, errors: Array) -> Array:
+        return np.maximum(errors[self._varies], 0) / self._variances[self._varies]
+
+    def _fit_percent(self, errors: Array | None) -> float | None:
+        if errors is None or not self._varies.any():
+            return None
+        percent = float(100 * (1 - np.sqrt(self._shares(errors)).mean()))
+        return percent if np.isfinite(percent) else None
+
+    def _row(self, trial: _Trial, loss: float, simulation: Array | None) -> Candidate:
+        return Candidate(
+            loss=loss,
+            states=trial.states,
+            block_rows=trial.block_rows,
+            one_step_fit=self._fit_percent(trial.one_step),
+            simulation_fit=self._fit_percent(simulation),
+        )
+
+
+def _sample(record: Record, span: int) -> Stretches:
+    """The rows on which candidates are scored. The order of the series has no part in it."""
+    stretches = record.stretches.take(record.stretches.lengths >= span)
+    if stretches.lengths.sum() <= SAMPLE_ROWS:
+        return stretches
+    pieces = stretches.cut(SAMPLE_PIECE)
+    y = record.source.y
+    pieces = pieces.take(
+        np.lexsort((y[pieces.starts + pieces.lengths - 1, 0], y[pieces.starts, 0], pieces.steps))
+    )
+    ends = np.cumsum(pieces.lengths)
+    count = int(np.ceil(SAMPLE_ROWS / pieces.lengths.mean()))
+    return pieces.take(np.unique(np.searchsorted(ends, np.arange(count) * ends[-1] // count, side="right")))

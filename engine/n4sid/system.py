@@ -1,0 +1,75 @@
+"""A state-space model in working units, with its steady predictor."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.kalman.predictor import propagate
+from engine.n4sid.linear import diagonal, invert_lower, least_squares, observability
+from engine.n4sid.riccati import SteadyFilter
+from engine.series import Array
+
+# No variance falls below this share of its column's, so that noise-free data too have a likelihood.
+NOISE_FLOOR = 1e-13
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    """x[t+1] = intercept + A x[t] + B u[t] + w,  y[t] = offset + C x[t] + D u[t] + v."""
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    intercept: Array  # (d,)
+    offset: Array  # (p,) it becomes part of the model's `mean`
+    noise: Array  # (d + p, d + p) the covariance of (w, v)
+    steady: SteadyFilter
+    state_covariance: Array  # (d, d) how widely the state ranges over the record
+    active: int  # the states in use. Any others are idle: nothing drives them and no output shows them.
+    moved_radius: float | None = None  # the spectral radius before `stable` moved the poles
+
+    def predictor(self) -> Array:
+        """The matrix that takes (x, u, y, 1) to the next predicted state and the one-step error."""
+        (p, d), m = self.C.shape, self.B.shape[1]
+        matrix = np.zeros((d + p, d + m + p + 1))
+        state, error = matrix[:d], matrix[d:]
+        error[:, :d], error[:, d : d + m], error[:, -1] = -self.C, -self.D, -self.offset
+        diagonal(error[:, d + m : -1])[:] = 1
+        state[:, :d], state[:, d : d + m], state[:, -1] = self.A, self.B, self.intercept
+        state += self.steady.K @ error
+        return matrix
+
+    def free_running(self) -> "System":
+        """The same system with a predictor that ignores the outputs, so that its errors are a simulation's."""
+        return replace(self, steady=replace(self.steady, K=np.zeros_like(self.steady.K)))
+
+    def parameters(self, feedthrough: bool, centred: bool) -> int:
+        """The number of free parameters, less the noise covariance and the choice of basis."""
+        p, m = self.D.shape
+        return self.active * (2 * p + m) + p * m * feedthrough + p * centred
+
+
+def with_floor(covariance: Array, sizes: Array) -> Array:
+    """A copy that is safely positive definite, for variables whose spreads are `sizes`."""
+    floored = covariance.copy()
+    diagonal(floored)[:] = covariance.diagonal() * (1 + 1e-10) + NOISE_FLOOR * sizes**2
+    return floored
+
+
+def with_constants(system: System, means: Array) -> System:
+    """Set the intercept and the offset so that the predictor makes no error on the mean window.
+
+    The mean of all windows obeys the model as each one does, and carries any drift. The state's origin is
+    free, so it is put where that window starts.
+    """
+    (p, d), steps = system.C.shape, len(means)
+    predictor = system.predictor()
+    F, fed = predictor[:d, :d], means @ predictor[:, d:-1].T
+    errors = fed[:, d:] - propagate(F, fed[:-1, :d], np.zeros(d)) @ system.C.T
+    whiten = invert_lower(system.steady.root)
+    effects = np.zeros((steps, p, d + p))
+    np.cumsum(observability(F, whiten @ system.C, steps - 1), axis=0, out=effects[1:, :, :d])
+    effects[:, :, d:] = whiten
+    constants = least_squares(effects.reshape(steps * p, -1), (errors @ whiten.T).reshape(-1, 1))[:, 0]
+    return replace(system, intercept=constants[:d] + system.steady.K @ constants[d:], offset=constants[d:])
