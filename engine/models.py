@@ -41,6 +41,7 @@ class TimeVariantModel:
     first_step: str = "given"  # "noise": each of the first `lags` steps is N(mean, precision⁻¹)
     decay: str | float | None = None  # the w of `Delta`
     parameters: str = "transition"  # "natural": `Delta` sums to precision · A
+    steps: int | None = None  # T of the data that it was fitted to; past it, the last matrix is only held
 
     @property
     def lags(self) -> int:
@@ -85,3 +86,16 @@ Model = TimeVariantModel | StateSpaceModel
 def mean_at(mean: Array, steps: Indices) -> Array:
     """A model's `mean` at the given steps, to broadcast against (steps, n). The last step's mean holds."""
     return mean if mean.ndim == 1 else mean[np.minimum(steps, len(mean) - 1)]
+
+
+def state_names(model: Model) -> tuple[str, ...]:
+    """Names for the rows of A."""
+    if isinstance(model, TimeVariantModel):
+        return model.variables
+    return tuple(f"state{index + 1}" for index in range(len(model.A)))
+
+
+def dense_noise(model: StateSpaceModel) -> tuple[Array, Array]:
+    """R (p, p) and S (d, p) as plain arrays. Not for a model of very many channels."""
+    R = model.R if isinstance(model.R, np.ndarray) else model.R.toarray()
+    return R, np.zeros(model.C.T.shape) if model.S is None else model.S

@@ -1,24 +1,90 @@
-"""The checks that every fit gets, whatever its method."""
+"""The checks that every fit gets, whatever its method, and their full versions on request."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.analysis.stability import spectrum
-from engine.result import Fit
+import numpy as np
+
+from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
+from engine.analysis.kinds import kind_of
+from engine.analysis.moments import notices_for
+from engine.analysis.residuals import Portmanteau, examine, portmanteau
+from engine.analysis.sampling import evenly
+from engine.analysis.stability import instability, spectrum
+from engine.kalman.autoregression import Stretches
+from engine.models import TimeVariantModel
+from engine.result import Fit, Notice, Poles, Residuals, Stability
 from engine.series import Data
 
+LAGS = 10
+# The sample that comes with a fit: about this many cells, within these bounds.
+_CELLS, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 16_384, 256, 2048, 500
 
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    residuals: Residuals
+    portmanteau: Portmanteau | None
+    spectral_radius: float
+    poles: Poles | None
+    stability: Stability | None
+    warnings: tuple[Notice, ...]
+
+
+@np.errstate(all="ignore")
 def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
-    """Add stability and the information criteria to a family's fit."""
-    found = spectrum(fit.model, data.steps, complete=False)
+    """Add stability, the information criteria and tests of a sample of the errors to a family's fit."""
+    model, kind, n = fit.model, kind_of(fit.model), len(data.variables)
+    if isinstance(model, TimeVariantModel):
+        model = replace(model, steps=data.steps)
+    found = spectrum(model, data.steps, complete=False)
+    given, columns = kind.given_steps(model), evenly(n, _MOST_VARIABLES)
+    stretches = kind.sample(model, data, min(max(_CELLS // n, _FEWEST_ROWS), _MOST_ROWS))
+    predicted = kind.one_step(model, data, stretches, columns, quick=True)
+    examined = examine(model, data, stretches, columns, predicted, given, LAGS)
+
+    own = fit.diagnostics.warnings
+    codes, added = {notice.code for notice in own}, (*instability(found, data.steps), *examined.warnings)
     free, deviance = fit.diagnostics.free_parameters, -2 * fit.loss.log_likelihood
     diagnostics = replace(
         fit.diagnostics,
         spectral_radius=found.radius,
         poles=found.poles,
         stability=found.stability,
+        residuals=examined.residuals,
         aic=None if free is None else deviance + 2 * free,
-        bic=None if free is None else deviance + math.log(len(data.y)) * free,
+        bic=None if free is None else deviance + math.log(_explained_steps(model, data)) * free,
+        warnings=(*own, *(notice for notice in added if notice.code not in codes)),
     )
-    return replace(fit, diagnostics=diagnostics)
+    return Fit(model, fit.loss, diagnostics, fit.options)
+
+
+@np.errstate(all="ignore")
+def diagnose(
+    fit: Fitted, x: Any, u: Any = None, *, lags: int = LAGS, memory_limit: int | None = None
+) -> Diagnosis:
+    """Test every one-step error on these data, at up to `lags` lags, and give each matrix's radius."""
+    model, lags = model_of(fit), whole("lags", lags, 1, 10_000)
+    kind, data = kind_of(model), data_for(model, x, u)
+    ensure_room(kind.numbers_needed(model, data, 1), memory_limit, "Use fewer or shorter series.")
+    given, predicted = kind.given_steps(model), next(kind.ahead(model, data, [1]))
+    columns = np.arange(len(model.variables))
+    examined = examine(model, data, Stretches.whole(data), columns, predicted, given, lags)
+    steps = getattr(model, "steps", None) or data.steps
+    found = spectrum(model, steps, complete=True)
+    return Diagnosis(
+        residuals=examined.residuals,
+        portmanteau=portmanteau(model, data, predicted, given, examined.residuals.lags),
+        spectral_radius=found.radius,
+        poles=found.poles,
+        stability=found.stability,
+        warnings=(*notices_for(model, data.steps, data), *instability(found, steps), *examined.warnings),
+    )
+
+
+def _explained_steps(model: Any, data: Data) -> int:
+    """The steps that the likelihood covers."""
+    if isinstance(model, TimeVariantModel) and model.first_step == "given":
+        return max(1, len(data.y) - int(np.minimum(data.lengths, model.lags).sum()))
+    return len(data.y)

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from engine.compiled import kernel
 from engine.models import Model, TimeVariantModel
-from engine.result import Poles, Stability
+from engine.result import Notice, Poles, Stability
 from engine.series import Array, Indices, read_only
 
 # With m = 2³⁶ the bound is within about 1e-10 of the radius.
@@ -49,6 +49,18 @@ def spectrum(model: Model, steps: int, complete: bool) -> Spectrum:
     by_matrix = radii[np.searchsorted(firsts, np.arange(count), side="right") - 1] if each else None
     growth = _growth(model, firsts, steps)
     return Spectrum(float(radii.max()), None, Stability(radii=by_matrix, product=growth))
+
+
+def instability(found: Spectrum, steps: int) -> tuple[Notice, ...]:
+    """Warn of lasting growth. One step's radius above 1 is no fault, nor is a random walk's, barely above."""
+    rate = found.radius if found.stability is None else found.stability.product
+    if rate <= min(1.001, 2 ** (1 / steps)):
+        return ()
+    message = (
+        f"The model is unstable: a disturbance grows by a factor of {rate:.5g} a step, so long forecasts blow "
+        "up. If the system does not, take trends out of the data, or use a larger `lambda` (n4sid: `stable`)."
+    )
+    return (Notice("unstable", message),)
 
 
 def poles_of(matrix: Array) -> Poles:

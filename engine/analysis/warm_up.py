@@ -1,11 +1,31 @@
 """Compile, or load from the cache, every kernel that putting a model to work can reach."""
 
+from dataclasses import replace
 from typing import Any
 
-from engine.analysis.diagnostics import with_diagnostics
+import numpy as np
+
+from engine.analysis.diagnostics import diagnose, with_diagnostics
+from engine.analysis.sampling import up_to
+from engine.analysis.scoring import score
+from engine.analysis.simulation import simulate
+from engine.analysis.smoothing import smooth
+from engine.analysis.stability import spectrum
+from engine.models import TimeVariantModel
 from engine.result import Fit
 from engine.series import Data
 
 
 def warm_up(data: Data, fit: Fit[Any]) -> None:
-    with_diagnostics(fit, data)
+    model = with_diagnostics(fit, data).model
+    data = up_to(data, 50)
+    y = data.y.copy()
+    y[1, 0] = np.nan
+    for each in data, replace(data, y=y):
+        score(model, each)
+        smooth(model, each)
+    diagnose(model, data)
+    simulate(model, steps=5, inputs=np.zeros((5, len(model.inputs))) if model.inputs else None)
+    if isinstance(model, TimeVariantModel):
+        changing = np.stack([model.A[0], model.A[0] + 0.1])
+        spectrum(replace(model, A=changing, starts=np.arange(2)), 3, complete=True)

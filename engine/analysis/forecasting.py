@@ -1,0 +1,134 @@
+"""Forecasts past the end of the data, and one-step predictions along them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from engine.analysis.arguments import (
+    Fitted,
+    chosen_variables,
+    data_for,
+    ensure_room,
+    model_of,
+    one_series,
+    planned_inputs,
+    probability,
+    refuse_overflow,
+    whole,
+)
+from engine.analysis.kinds import kind_of
+from engine.analysis.moments import half_width, notices_for
+from engine.analysis.sampling import evenly, up_to
+from engine.kalman.autoregression import Stretches
+from engine.result import Notice
+from engine.series import Array, Data, Indices
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    variables: tuple[str, ...]
+    starts: Indices  # (N,) the first step that is forecast in each series
+    level: float
+    mean: Array  # (N, horizon, n)
+    lower: Array
+    upper: Array
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """One series beside its one-step predictions, which are NaN in its first steps."""
+
+    variables: tuple[str, ...]
+    steps: Indices
+    level: float
+    values: Array  # (steps, variables)
+    mean: Array
+    lower: Array
+    upper: Array
+    warnings: tuple[Notice, ...]
+
+
+@np.errstate(all="ignore")
+def forecast(
+    fit: Fitted,
+    x: Any,
+    u: Any = None,
+    *,
+    horizon: int,
+    start: int | None = None,
+    inputs: Any = None,
+    level: float = 0.9,
+    memory_limit: int | None = None,
+) -> Forecast:
+    """Forecast `horizon` steps after each series of x or, from the steps before it, from step `start` on.
+
+    `inputs` are those of the forecast steps: (horizon, inputs), or (N, horizon, inputs). With `start`, they
+    default to the data's own where those reach. A series that ends before `start` goes on from its end.
+    """
+    model, horizon, level = model_of(fit), whole("horizon", horizon, 1), probability("level", level)
+    kind, data = kind_of(model), data_for(model, x, u)
+    count, n = len(data.lengths), len(model.variables)
+    numbers = count * horizon * (5 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
+    ensure_room(numbers + 3 * data.y.size, memory_limit, "Lower `horizon`, or forecast fewer series.")
+    if start is not None:
+        start = whole("start", start, 1, data.steps)
+        if inputs is None and model.inputs:
+            inputs = _recorded_inputs(data, start, horizon)
+        data = up_to(data, start)
+    moments = kind.forecast(model, data, planned_inputs(model, inputs, count, horizon))
+    mean = moments.mean.reshape(count, horizon, n)
+    margin = half_width(model, moments.variance, level).reshape(mean.shape)
+    upper = mean + margin
+    refuse_overflow(upper, "horizon")
+    return Forecast(
+        variables=model.variables,
+        starts=data.lengths,
+        level=level,
+        mean=mean,
+        lower=mean - margin,
+        upper=upper,
+        warnings=notices_for(model, data.steps + horizon, data),
+    )
+
+
+@np.errstate(all="ignore")
+def predict(
+    fit: Fitted,
+    x: Any,
+    u: Any = None,
+    *,
+    series: int = 0,
+    variables: Sequence[str] | None = None,
+    max_steps: int | None = None,
+    level: float = 0.9,
+    memory_limit: int | None = None,
+) -> Prediction:
+    """Predict each step of one series from those before it. `max_steps` thins the result evenly."""
+    model, level = model_of(fit), probability("level", level)
+    kind, data = kind_of(model), one_series(data_for(model, x, u), series)
+    ensure_room(kind.numbers_needed(model, data, 1), memory_limit, "Use a shorter series.")
+    columns = chosen_variables(model, variables)
+    steps = evenly(data.steps, data.steps if max_steps is None else whole("max_steps", max_steps, 1))
+    moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
+    mean = np.where(steps[:, None] < kind.given_steps(model), np.nan, moments.mean[steps])
+    margin = half_width(model, moments.variance[steps], level, columns)
+    return Prediction(
+        variables=tuple(model.variables[index] for index in columns),
+        steps=steps,
+        level=level,
+        values=data.y[np.ix_(steps, columns)],
+        mean=mean,
+        lower=mean - margin,
+        upper=mean + margin,
+        warnings=notices_for(model, data.steps, data),
+    )
+
+
+def _recorded_inputs(data: Data, start: int, horizon: int) -> Array | None:
+    if data.lengths.min() < start + horizon:
+        return None
+    recorded = data.u[data.offsets[:-1, None] + np.arange(start, start + horizon)]
+    return None if np.isnan(recorded).any() else recorded

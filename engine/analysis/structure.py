@@ -1,0 +1,123 @@
+"""Other views of a model's matrices: the strongest entries, the natural parameters, and A from Δ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from engine.analysis.arguments import Fitted, ensure_room, model_of, whole
+from engine.errors import InputError
+from engine.lasso.decay import Decay
+from engine.models import TimeVariantModel, state_names
+from engine.series import Array, Indices
+
+MOST_COUPLINGS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """`from_` is `from` in JSON."""
+
+    step: int | None  # the first that the weight acts on; None for a state-space model
+    from_: str
+    to: str
+    weight: float  # the entry of A, in the data's units
+    lag: int  # how many steps the effect takes
+    strength: float  # |weight| in the units of the fit, which make pairs comparable
+
+
+@dataclass(frozen=True)
+class Couplings:
+    items: tuple[Coupling, ...]  # the strongest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaturalParameters:
+    """A time-variant model as an exponential family. For the centred x = x[t+1] and its regressors r,
+
+    log p(x | r) = ⟨quadratic, x xᵀ⟩ + ⟨cross[k], x rᵀ⟩ + ⟨past[k], r rᵀ⟩ − log_partition.
+
+    r is (x[t], x[t-1], …, u[t], 1), and W[k] = (A[k], B[k], intercept[k]) acts on it.
+    """
+
+    variables: tuple[str, ...]
+    inputs: tuple[str, ...]
+    quadratic: Array  # (n, n) −½ precision
+    cross: Array  # (K, n, regressors) precision · W
+    past: Array  # (K, regressors, regressors) −½ Wᵀ · precision · W
+    log_partition: float  # of one step
+    starts: Indices
+    mean: Array
+    input_mean: Array | None
+    first_step: str  # "noise": each of the first `lags` steps has the density above, with r = 0
+
+
+def couplings(fit: Fitted, *, top: int = 20, step: int | None = None, diagonal: bool = True) -> Couplings:
+    """The `top` strongest entries of A: over all steps, or in the matrix in force at `step`.
+
+    A weight that lasts is listed once, where it begins. Without `diagonal`, effects on oneself are left out.
+    """
+    model, top = model_of(fit), whole("top", top, 1, MOST_COUPLINGS)
+    step = None if step is None else whole("step", step, 0)
+    names, n = state_names(model), model.A.shape[-2]
+    A, scale, starts = model.A.reshape(-1, n, model.A.shape[-1] // n, n), np.ones(n), [None]
+    if isinstance(model, TimeVariantModel):
+        shown = slice(None) if step is None else model.in_force(np.array([step]))
+        A, scale, starts = A[shown], model.scale, model.starts[shown].tolist()
+    strength = np.abs(A)
+    strength *= scale / scale[:, None, None]
+    strength[1:][A[1:] == A[:-1]] = 0
+    if not diagonal:
+        strength[:, np.arange(n), :, np.arange(n)] = 0
+    flat = strength.ravel()
+    cut = max(flat.size - top, 0)
+    chosen = np.flatnonzero((flat >= np.partition(flat, cut)[cut]) & (flat > 0))
+    chosen = chosen[np.argsort(-flat[chosen], kind="stable")[:top]]
+    places = np.unravel_index(chosen, A.shape)
+    rows = zip(*(part.tolist() for part in (*places, A[places], flat[chosen])), strict=True)
+    return Couplings(
+        tuple(Coupling(starts[k], names[j], names[i], w, lag + 1, size) for k, i, lag, j, w, size in rows)
+    )
+
+
+def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> NaturalParameters:
+    model = model_of(fit)
+    if not isinstance(model, TimeVariantModel):
+        raise InputError("Only a time-variant model (lds, l1-lds or st-lds) has these natural parameters.")
+    count, n, size = model.A.shape
+    regressors = size + len(model.inputs) + 1
+    ensure_room(count * regressors * (regressors + 3 * n), memory_limit, "Use the model as it is.")
+    B = np.zeros((count, n, len(model.inputs))) if model.B is None else model.B
+    W = np.concatenate([model.A, B, model.intercept[:, :, None]], axis=2)
+    cross = model.precision @ W
+    return NaturalParameters(
+        variables=model.variables,
+        inputs=model.inputs,
+        quadratic=model.precision / -2,
+        cross=cross,
+        past=(W / -2).mT @ cross,
+        log_partition=float(n * np.log(2 * np.pi) - np.linalg.slogdet(model.precision).logabsdet) / 2,
+        starts=model.starts,
+        mean=model.mean,
+        input_mean=model.input_mean,
+        first_step=model.first_step,
+    )
+
+
+def rebuild_transitions(Delta: Any, decay: str | float, precision: Any = None) -> Array:
+    """A (K, n, n·lags) from its changes, which may be dense or sparse.
+
+    Where the model's `parameters` are "natural", give its `precision` too.
+    """
+    changes = _dense(Delta)
+    if changes.ndim != 3 or not changes.size:
+        raise InputError(f"`Delta` has shape {changes.shape}, not (K, n, n·lags).")
+    if not isinstance(decay, str) and not (isinstance(decay, float) and 0 < decay < 1):
+        raise InputError(f"`decay` cannot be {decay!r:.60}. Use harmonic, step, none or a ratio in (0, 1).")
+    sums = Decay(decay, len(changes)).expand(changes)
+    return sums if precision is None else np.linalg.inv(_dense(precision)) @ sums
+
+
+def _dense(array: Any) -> Array:
+    return np.asarray(array.toarray() if sparse.issparse(array) else array, dtype=np.float64)
