@@ -34,7 +34,11 @@ class TimeVariantOptions(FitOptions):
     tolerance: Tolerance = Field(
         1e-4, description="The optimality residual, relative to λ, at which to stop: between 0 and 1."
     )
-    max_iterations: Count = Field(100_000, description="The most solver iterations: 1 or more.")
+    max_iterations: Auto | Count = Field(
+        "auto",
+        description="The most iterations: 1 or more, or `auto` (100,000 solver steps, or 2,000 rounds of EM "
+        "where cells are missing).",
+    )
 
 
 class LdsOptions(TimeVariantOptions):

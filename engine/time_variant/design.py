@@ -1,0 +1,141 @@
+"""The shape of a time-variant fit: which steps share a matrix, and which intercepts there are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.scaling import FEW_SERIES
+from engine.series import Data, Indices, row_steps
+from engine.time_variant.options import PenalisedOptions, TimeVariantOptions
+
+# With this many series, every step has its own mean and matrix by default.
+MANY_SERIES = 10
+# An automatic window gives at most this many matrices.
+_MOST_WINDOWS = 50
+# Noise is estimated together with A while least squares would use at most this share of the transitions.
+_JOINT_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Design:
+    lags: int
+    window: int
+    center: str
+    first_is_noise: bool
+    width: int  # m: the lagged variables, then the inputs
+    edges: Indices  # (K + 1,) matrix k acts on steps edges[k] … edges[k + 1] − 1
+    counts: Indices  # (K,) usable transitions
+    observed: Indices  # (n,) usable transitions that end in an observed cell
+    dropped: int  # transitions left out because an input is missing
+
+    @property
+    def starts(self) -> Indices:
+        return self.edges[:-1]
+
+    @property
+    def shared_intercept(self) -> bool:
+        return self.center == "global" and len(self.counts) > 1
+
+    @property
+    def own_intercept(self) -> np.ndarray:
+        """(K,) A matrix with few transitions gets none: it would only reproduce their noise."""
+        if self.center == "none" or self.shared_intercept:
+            return np.zeros(len(self.counts), dtype=bool)
+        return self.counts >= np.clip(self.counts.max(), 2, FEW_SERIES)
+
+    @property
+    def intercepts(self) -> int:
+        return 1 if self.shared_intercept else int(self.own_intercept.sum())
+
+    @property
+    def needed(self) -> int:
+        """Transitions that each matrix needs to be determined without a penalty."""
+        return self.width + (self.center != "none")
+
+    @property
+    def scarce(self) -> bool:
+        """Whether A could come so close to the data that its own residuals would say little of the noise."""
+        return bool(np.minimum(self.counts, self.needed).sum() > _JOINT_SHARE * self.observed.min())
+
+
+def without_blank_ends(data: Data) -> Data:
+    """Blank rows at the end of a series are padding: they say nothing, and would only slow EM down."""
+    if not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any():
+        return data
+    steps = row_steps(data.lengths)
+    lengths = np.maximum.reduceat(np.where(np.isnan(data.y).all(axis=1), 0, steps + 1), data.offsets[:-1])
+    kept = steps < np.repeat(lengths, data.lengths)
+    return replace(data, y=data.y[kept], u=data.u[kept], lengths=lengths[lengths > 0])
+
+
+def is_unpenalised(options: TimeVariantOptions) -> bool:
+    return not isinstance(options, PenalisedOptions) or options.lambda_ in (0, [0])
+
+
+def plan(data: Data, options: TimeVariantOptions) -> Design:
+    """Settle `center` and `window`, or raise InputError where the data are too few for them."""
+    lags, many = options.lags, len(data.lengths) >= MANY_SERIES
+    if data.steps <= lags:
+        raise InputError(
+            f"`lags` is {lags}, so a series needs at least {lags + 1} steps, but the longest has {data.steps}. "
+            "Lower `lags`, or check how the file was read."
+        )
+    per_step, observed, dropped = _usable_transitions(data, lags)
+    center = options.center
+    if center == "auto":
+        center = "step" if many and not data.inputs else "global"
+    width = len(data.variables) * lags + len(data.inputs)
+
+    def with_window(window: int) -> Design:
+        # A remainder under half a window joins the last whole one.
+        count = max(1, (2 * len(per_step) + window) // (2 * window))
+        edges = np.append(np.arange(count) * window, len(per_step))
+        counts = np.add.reduceat(per_step, edges[:-1])
+        noise = options.first_step == "noise"
+        return Design(lags, window, center, noise, width, edges + lags - 1, counts, observed, dropped)
+
+    if options.window == "auto":
+        # Changes borrow strength from their neighbours, so st-lds needs fewer transitions for each matrix.
+        wanted = (2 if options.method == "st-lds" else 5) * (width + 1) * len(per_step) / per_step.sum()
+        window = 1 if many else int(np.ceil(max(wanted, len(per_step) / _MOST_WINDOWS)))
+        design = with_window(min(window, len(per_step)))
+        while not many and is_unpenalised(options) and len(design.counts) > 1 and _too_few(design):
+            design = with_window(min(design.window * 5 // 4 + 1, len(per_step)))
+    else:
+        design = with_window(len(per_step) if options.window == "all" else min(options.window, len(per_step)))
+    if is_unpenalised(options) and _too_few(design):
+        raise InputError(_too_few_message(design, data))
+    return design
+
+
+def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices, int]:
+    """Their number from each step, their number that end in an observed cell, and the number left out."""
+    per_step = np.cumsum(np.bincount(data.lengths)[::-1])[::-1][lags + 1 :]
+    if not (data.missing_y.any() or data.missing_u.any()):
+        return per_step, np.full(len(data.variables), per_step.sum()), 0
+    steps = row_steps(data.lengths)
+    ends = (steps >= lags) & ~np.roll(np.isnan(data.u).any(axis=1), 1)
+    observed = ends.sum() - np.isnan(data.y)[ends].sum(axis=0)
+    if not observed.all():
+        raise InputError(
+            f"Column {data.variables[observed.argmin()]!r} has no value that follows {lags} earlier step(s) and "
+            "a complete row of inputs, so nothing can predict it. Leave it out of `variables`."
+        )
+    usable = np.bincount(steps[ends] - lags, minlength=len(per_step))
+    return usable, observed, int(per_step.sum() - usable.sum())
+
+
+def _too_few(design: Design) -> bool:
+    return bool(design.counts.min() < design.needed)
+
+
+def _too_few_message(design: Design, data: Data) -> str:
+    k = int(np.argmax(design.counts < design.needed))
+    unit = "series" if design.window == 1 else "transitions"
+    wider = "fewer `variables` or `lags`" if len(design.counts) == 1 else 'a wider `window` (or "all")'
+    return (
+        f"A fit with no penalty needs at least {design.needed} {unit} for each matrix ({len(data.variables)} "
+        f"variables, {design.lags} lag(s), {len(data.inputs)} inputs), but the one from step {design.starts[k]} "
+        f"has {design.counts[k]}. Use a penalty (`l1-lds` or `st-lds` with `lambda` above 0), or {wider}."
+    )

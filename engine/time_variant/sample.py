@@ -1,0 +1,163 @@
+"""The data as a source of sums, in the units of the fit. Where cells are missing, the sums are expected ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.compiled import kernel
+from engine.kalman.gaps import Gaps, Posterior
+from engine.models import mean_at
+from engine.scaling import Scaling
+from engine.series import Array, Data, Indices, read_only, row_steps
+from engine.time_variant.design import Design
+from engine.time_variant.sums import Sums
+
+# Transitions gathered for one matrix product: enough for BLAS, and few enough to stay in cache.
+_BLOCK = 256
+
+
+class _Columns(NamedTuple):
+    """Raw values, with what brings them to the units of the fit."""
+
+    values: Array  # (rows, n)
+    mean: Array  # (T or 1, n)
+    gain: Array  # (n,)
+
+
+def _columns(values: Array, mean: Array, scale: Array) -> _Columns:
+    return _Columns(read_only(values), np.atleast_2d(mean), 1 / scale)
+
+
+class Sample:
+    def __init__(self, data: Data, design: Design, y: Scaling, u: Scaling):
+        self.data, self.design = data, design
+        self.steps = len(data.y)  # M, by which the likelihood is divided
+        self.spread = y.spread / y.scale
+        self._y, self._u = _columns(data.y, y.mean, y.scale), _columns(data.u, u.mean, u.scale)
+        self._gaps: Gaps | None = None
+        self._posterior: Posterior | None = None
+        first_steps = np.minimum(data.lengths, design.lags).sum() if design.first_is_noise else 0
+        self.cells = design.observed + first_steps  # (n,) that the likelihood is of
+        if data.missing_y.any():
+            scaled = (data.y - mean_at(y.mean, row_steps(data.lengths))) / y.scale
+            inputs = (data.u - u.mean) / u.scale
+            self._gaps = Gaps(scaled, inputs, data.lengths, design.starts, design.first_is_noise, self.spread)
+            self.cells = self._gaps.counted.sum(axis=0)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self._gaps is not None
+
+    @property
+    def log_likelihood_offset(self) -> float:
+        """What turns the log-likelihood of `sums()` into that of the observed cells, under the last model."""
+        return 0.0 if self._posterior is None else self._posterior.log_likelihood_offset
+
+    def expect(self, weights: Array, precision: Array) -> Sums:
+        """The E-step: from now on, sums are those expected under this model."""
+        assert self._gaps is not None
+        self._posterior = self._gaps.condition(weights, precision)
+        self._filled = _columns(self._posterior.values, np.zeros(len(precision)), np.ones(len(precision)))
+        return self.sums()
+
+    def sums(self, series: np.ndarray | None = None, steps: np.ndarray | None = None) -> Sums:
+        """Over the marked `series` (N,), and the transitions into the marked `steps` (T,). By default, all."""
+        data, design = self.data, self.design
+        series = np.ones(len(data.lengths), dtype=bool) if series is None else series
+        steps = np.ones(data.steps, dtype=bool) if steps is None else steps
+        size = design.width + 1 + len(data.variables)
+        moments = np.zeros((len(design.counts) + 1, size, size))
+        y = self._y if self._posterior is None else self._filled
+        _accumulate(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, moments)
+        if design.first_is_noise:
+            for step in np.flatnonzero(steps[: design.lags]):
+                rows = data.offsets[:-1][series & (data.lengths > step)] + step
+                first = (y.values[rows] - y.mean[min(step, len(y.mean) - 1)]) * y.gain
+                moments[-1, design.width + 1 :, design.width + 1 :] += first.T @ first
+                moments[-1, design.width, design.width] += len(rows)
+        if self._gaps is not None and self._posterior is not None:
+            used = np.repeat(series, data.lengths) & steps[row_steps(data.lengths)]
+            self._gaps.add_covariances(self._posterior, used, moments)
+        return Sums(moments, design.width)
+
+    def fingerprints(self, seed: int) -> Array:
+        """(N,) a number for each series that depends on its content, but not on its place or its units."""
+        random = np.random.default_rng(seed)
+        by_step, by_column = random.normal(size=self.data.steps), random.normal(size=len(self.spread))
+        return _project(self._y, self.data.offsets, by_step, by_column / self.spread)
+
+
+@kernel
+def _project(y: _Columns, offsets: Indices, by_step: Array, by_column: Array) -> Array:
+    totals = np.zeros(len(offsets) - 1)
+    for series in range(len(totals)):
+        for step in range(offsets[series + 1] - offsets[series]):
+            row, group, total = offsets[series] + step, min(step, len(y.mean) - 1), 0.0
+            for j in range(len(by_column)):
+                value = (y.values[row, j] - y.mean[group, j]) * y.gain[j]
+                total += 0.0 if np.isnan(value) else value * by_column[j]
+            totals[series] += total * by_step[step]
+    return totals
+
+
+@kernel
+def _accumulate(
+    y: _Columns,
+    u: _Columns,
+    offsets: Indices,
+    series: Indices,
+    steps: np.ndarray,
+    edges: Indices,
+    moments: Array,
+) -> None:
+    """Gather each matrix's transitions block by block, and add their products to `moments`."""
+    n, inputs, lags = y.values.shape[1], u.values.shape[1], edges[0] + 1
+    z, after = np.empty((_BLOCK, n * lags + inputs)), np.empty((_BLOCK, n))
+    values, mean, gain, last_mean = y.values, y.mean, y.gain, len(y.mean) - 1
+    for first in range(0, len(series), _BLOCK):
+        for k in range(len(edges) - 1):
+            filled, reached = 0, False
+            for index in series[first : first + _BLOCK]:
+                for step in range(edges[k], min(edges[k + 1], offsets[index + 1] - offsets[index] - 1)):
+                    row, reached, usable = offsets[index] + step, True, steps[step + 1]
+                    for j in range(inputs):
+                        z[filled, n * lags + j] = (u.values[row, j] - u.mean[0, j]) * u.gain[j]
+                        usable = usable and not np.isnan(u.values[row, j])
+                    if not usable:
+                        continue
+                    for lag in range(lags):
+                        group, shift = min(step - lag, last_mean), np.uint64(lag * n)
+                        for column in range(np.uint64(n)):
+                            z[filled, shift + column] = (
+                                values[row - lag, column] - mean[group, column]
+                            ) * gain[column]
+                    group = min(step + 1, last_mean)
+                    for j in range(n):
+                        after[filled, j] = (values[row + 1, j] - mean[group, j]) * gain[j]
+                    filled += 1
+                    if filled == _BLOCK:
+                        _add_products(z, after, moments[k])
+                        filled = 0
+            if filled:
+                _add_products(z[:filled], after[:filled], moments[k])
+            if not reached:
+                break
+
+
+@kernel
+def _add_products(z: Array, y: Array, moments: Array) -> None:
+    m, n, ones = z.shape[1], y.shape[1], np.ones(len(z))
+    zz, yz, yy = np.dot(z.T, z), np.dot(y.T, z), np.dot(y.T, y)
+    z_sums, y_sums = np.dot(ones, z), np.dot(ones, y)
+    moments[m, m] += len(z)
+    for a in range(m):
+        moments[a, m] = moments[m, a] = moments[m, a] + z_sums[a]
+        for b in range(m):
+            moments[a, b] += zz[a, b]
+    for i in range(n):
+        row = m + 1 + i
+        moments[row, m] = moments[m, row] = moments[m, row] + y_sums[i]
+        for b in range(m):
+            moments[row, b] = moments[b, row] = moments[row, b] + yz[i, b]
+        for j in range(n):
+            moments[row, m + 1 + j] += yy[i, j]

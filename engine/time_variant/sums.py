@@ -1,0 +1,111 @@
+"""The sums of products on which everything after the first pass works, and the regression that they define."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.lasso.decay import Decay
+from engine.lasso.problem import Curvature, Problem
+from engine.series import Array
+from engine.time_variant.design import Design
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Σ v vᵀ over each matrix's transitions, for v = (z, 1, y): z the regressors, and y the next step.
+
+    One more block at the end holds the first steps where they count as noise, with z = 0.
+    """
+
+    moments: Array  # (K + 1, m + 1 + n, m + 1 + n)
+    width: int  # m
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.moments + other.moments, self.width)
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        return Sums(self.moments - other.moments, self.width)
+
+    @property
+    def counts(self) -> Array:
+        """(K,) transitions."""
+        return self.moments[:-1, self.width, self.width]
+
+    @property
+    def rows(self) -> float:
+        """Residuals in all: the transitions, and any first steps."""
+        return float(self.moments[:, self.width, self.width].sum())
+
+    def residual_squares(self, weights: Array) -> Array:
+        """(n,) Σ r², for `weights` (K, n, m + 1): each matrix, then its intercept."""
+        split = self.width + 1
+        pull = weights @ self.moments[:-1, :split, :split]
+        pull -= 2 * self.moments[:-1, split:, :split]
+        squares = np.einsum("kii->i", self.moments[:, split:, split:]) + np.einsum(
+            "kij,kij->i", pull, weights
+        )
+        return np.maximum(squares, 0)
+
+    def residual_products(self, weights: Array) -> Array:
+        """(n, n) Σ r rᵀ."""
+        split = self.width + 1
+        pull = 0.5 * weights @ self.moments[:-1, :split, :split] - self.moments[:-1, split:, :split]
+        half = np.tensordot(pull, weights, axes=([0, 2], [0, 2]))
+        return self.moments[:, split:, split:].sum(axis=0) + half + half.T
+
+    def log_likelihood(self, weights: Array, precision: Array) -> float:
+        diagonal = precision.diagonal()
+        if np.count_nonzero(precision) == len(precision):
+            quadratic, log_determinant = diagonal @ self.residual_squares(weights), np.log(diagonal).sum()
+        else:
+            quadratic = np.vdot(precision, self.residual_products(weights))
+            log_determinant = np.linalg.slogdet(precision)[1]
+        return float(-0.5 * (quadratic + self.rows * (len(precision) * np.log(2 * np.pi) - log_determinant)))
+
+
+class Regression:
+    """The sums with the intercepts solved for, divided by M: the data of the lasso problem."""
+
+    def __init__(self, sums: Sums, design: Design, steps: float):
+        m, moments = sums.width, sums.moments[:-1]
+        self.sums, self.steps = sums, steps
+        counts, z_sums, y_sums = sums.counts, moments[:, m, :m], moments[:, m, m + 1 :]
+        self.gram, self.cross = moments[:, :m, :m] / steps, moments[:, m + 1 :, :m] / steps
+        self.shared: Array | None = None
+        if design.shared_intercept:
+            self._z_means, self._y_means = z_sums / counts.sum(), y_sums.sum(axis=0) / counts.sum()
+            self.shared = z_sums / np.sqrt(counts.sum() * steps)
+            self.cross -= self._y_means[:, None] * z_sums[:, None, :] / steps
+            return
+        share = (design.own_intercept / np.maximum(counts, 1))[:, None]
+        self._z_means, self._y_means = z_sums * share, y_sums * share
+        before = np.einsum("kjj->kj", self.gram).copy()
+        self.gram -= self._z_means[:, :, None] * (z_sums / steps)[:, None, :]
+        self.cross -= self._y_means[:, :, None] * (z_sums / steps)[:, None, :]
+        # Centring a regressor that is constant here leaves rounding noise, which must not be fitted.
+        k, j = np.nonzero(np.einsum("kjj->kj", self.gram) <= 1e-13 * before)
+        self.gram[k, j, :] = self.gram[k, :, j] = self.cross[k, :, j] = 0
+
+    def with_intercepts(self, matrices: Array) -> Array:
+        """(K, n, m + 1): each matrix, then the intercept that suits it best."""
+        explained = (matrices @ self._z_means[:, :, None])[:, :, 0]
+        weights = np.empty((*matrices.shape[:2], matrices.shape[2] + 1))
+        weights[:, :, :-1] = matrices
+        weights[:, :, -1] = self._y_means - (explained if self.shared is None else explained.sum(axis=0))
+        return weights
+
+    def curvature(self, decay: Decay) -> Curvature:
+        return Curvature(self.gram, self.shared, decay)
+
+    def problem(self, curvature: Curvature, precision: Array, natural: bool, thresholds: Array) -> Problem:
+        """The unknown is A, or with `natural`, precision · A."""
+        if natural:
+            return Problem(curvature, np.linalg.inv(precision), self.cross, thresholds)
+        return Problem(curvature, precision, times(precision, self.cross), thresholds)
+
+
+def times(mixer: Array, matrices: Array) -> Array:
+    """mixer @ matrices[k], quickly where `mixer` is diagonal."""
+    if np.count_nonzero(mixer) == len(mixer):
+        return mixer.diagonal()[:, None] * matrices
+    return mixer @ matrices

@@ -1,0 +1,10 @@
+"""Compiling every kernel, or loading it from the disk cache, before anyone waits for it."""
+
+from engine.analysis import warm_up as analysis
+from engine.methods import METHODS
+
+
+def warm_up() -> None:
+    for family in dict.fromkeys(method.family for method in METHODS.values()):
+        for data, fit in family.warm_up():
+            analysis.warm_up(data, fit)
