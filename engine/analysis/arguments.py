@@ -135,7 +135,8 @@ def ensure_room(numbers: int, limit: int | None, advice: str) -> None:
     needed, limit = 8 * numbers, limit or psutil.virtual_memory().total
     if needed > limit:
         raise InputError(
-            f"This needs about {needed / 1e6:,.0f} MB of memory, and the limit is {limit / 1e6:,.0f} MB. {advice}"
+            f"This needs about {needed / 1e6:,.0f} MB of memory, and the limit is {limit / 1e6:,.0f} MB. "
+            + advice
         )
 
 
@@ -144,5 +145,5 @@ def refuse_overflow(values: Array, option: str) -> None:
     finite = np.isfinite(values).all(axis=(0, *range(2, values.ndim)))
     if not finite.all():
         raise InputError(
-            f"The model is unstable, and its numbers overflow after {finite.argmin()} steps. Lower `{option}`."
+            f"The model is unstable, and overflows after {finite.argmin()} steps. Lower `{option}`."
         )

@@ -38,6 +38,12 @@ def centred_inputs(model: Model, u: Array) -> Array:
     return np.where(np.isnan(centred), 0.0, centred)
 
 
+def input_doubt(model: Model, data: Data) -> Array:
+    """(rows, inputs) the variance of each input cell: 0 where it is known, else the input's own."""
+    squares = (centred_inputs(model, data.u) ** 2).sum(axis=0)
+    return np.isnan(data.u) * (squares / np.maximum(len(data.u) - data.missing_u, 1))
+
+
 def notices_for(model: Model, steps: int, data: Data | None = None) -> tuple[Notice, ...]:
     """What a reader should know about a result that spans this many steps of a series."""
     notices = []
@@ -50,8 +56,8 @@ def notices_for(model: Model, steps: int, data: Data | None = None) -> tuple[Not
     if data is not None and data.missing_u.any():
         names = listed([data.inputs[index] for index in np.flatnonzero(data.missing_u)])
         message = (
-            f"The input {names} has missing values. Predictions take them at the input's mean, so they are "
-            "less sure there than their intervals may say. Fill them in if you know them."
+            f"The input {names} has missing values. Predictions take them at the input's mean, and only "
+            "one-step intervals widen for that. Fill them in if you know them."
         )
         notices.append(Notice("missing_inputs", message))
     return tuple(notices)

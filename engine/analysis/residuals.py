@@ -115,8 +115,8 @@ def _warnings(model: Model, residuals: Residuals, strongest: Array) -> tuple[Not
         remedy = "`lags`" if isinstance(model, TimeVariantModel) else "`states`"
         message = (
             f"The errors of {_names(residuals, patterned)} follow a pattern in time (a correlation of up to "
-            f"{strongest[patterned].max():.2f}), so the model misses some of the dynamics. Try more {remedy}, "
-            "or add what drives the system to `inputs`."
+            f"{strongest[patterned].max():.2f}), so the model misses some of the dynamics. Try more "
+            f"{remedy}, or add what drives the system to `inputs`."
         )
         notices.append(Notice("autocorrelated_residuals", message))
     if lopsided.any():

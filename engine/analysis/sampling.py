@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.kalman.autoregression import Stretches
-from engine.series import Data, Indices, row_steps
+from engine.series import Data, Indices
 
 
 def evenly(count: int, most: int) -> Indices:
@@ -41,7 +41,7 @@ def heads(data: Data, stretches: Stretches) -> Data:
     lengths = stretches.lengths
     if lengths.sum() == len(data.y):
         return data
-    rows = np.repeat(stretches.rows, lengths) + row_steps(lengths)
+    rows = stretches.every_row
     return Data(data.y[rows], data.u[rows], lengths, data.variables, data.inputs)
 
 

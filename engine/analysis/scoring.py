@@ -83,9 +83,8 @@ def score(
         horizon: accuracy(moments, given + horizon - 1)
         for horizon, moments in zip(reached, kind.ahead(model, data, reached), strict=True)
     }
-    unreached = Accuracy(
-        **dict.fromkeys(vars(ahead[1]), ahead[1].rmse * np.nan) | {"cells": 0 * ahead[1].cells}
-    )
+    unknown = np.full(len(model.variables), np.nan)
+    unreached = Accuracy(rmse=unknown, fit_percent=unknown, coverage=unknown, cells=0 * ahead[1].cells)
     simulation = accuracy(kind.free_run(model, data), given)
     return Score(
         variables=model.variables,
@@ -148,7 +147,7 @@ def _accuracy(data: Data, scored: np.ndarray, mean: Array, margin: Array) -> Acc
 
 @kernel
 def _tally(y: Array, scored: np.ndarray, mean: Array, margin: Array) -> Array:
-    """By column: cells, squared errors, cells within the margin, and sums and squares about the first value."""
+    """By column: cells, squared errors, cells within the margin, and sums and squares about the first."""
     totals = np.zeros((6, y.shape[1]))
     cells, missed, covered, sums, squares, first = (
         totals[0],

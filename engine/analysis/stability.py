@@ -57,8 +57,9 @@ def instability(found: Spectrum, steps: int) -> tuple[Notice, ...]:
     if rate <= min(1.001, 2 ** (1 / steps)):
         return ()
     message = (
-        f"The model is unstable: a disturbance grows by a factor of {rate:.5g} a step, so long forecasts blow "
-        "up. If the system does not, take trends out of the data, or use a larger `lambda` (n4sid: `stable`)."
+        f"The model is unstable: a disturbance grows by a factor of {rate:.5g} a step, so long forecasts "
+        "blow up. If the system does not, take trends out of the data, or use a larger `lambda` or, with "
+        "n4sid, `stable`."
     )
     return (Notice("unstable", message),)
 
@@ -78,7 +79,7 @@ def _growth(model: TimeVariantModel, firsts: Indices, steps: int) -> float:
     edges = np.append(model.starts[firsts], max(steps - 1, model.starts[-1] + 1))
     spans = edges[1:] - edges[:-1]
     product, log_size = _product(read_only(model.A), read_only(model.spread), firsts, spans)
-    radius = _radius(product.copy(), 0.0, _SQUARINGS)
+    radius = _radius(product.copy(), 0.0)
     if np.isnan(radius):
         radius = _largest(poles_of(product))
     return float(np.exp((np.log(radius) + log_size) / (edges[-1] - edges[0]))) if radius else 0.0
@@ -127,10 +128,10 @@ def _normalise(matrix: Array) -> float:
 
 
 @kernel
-def _radius(power: Array, floor: float, squarings: int) -> float:
-    """The bound after `squarings`, or as soon as it is under `floor`; NaN if unsure. Overwrites `power`."""
+def _radius(power: Array, floor: float) -> float:
+    """The spectral radius, or a bound on it that is under `floor`, or NaN if unsure. Overwrites `power`."""
     bound, root, square = _normalise(power), 1.0, np.empty_like(power)
-    for _ in range(squarings):
+    for _ in range(_SQUARINGS):
         if bound <= floor:
             break
         np.dot(power, power, square)
@@ -150,7 +151,7 @@ def _radii(A: Array, spread: Array, firsts: Indices, each: bool) -> Array:
     for turn in range(len(firsts)):
         # A scattered order meets a large radius early, even where the radii rise with the step.
         index = (turn + 1) * 2654435761 % len(firsts)
-        radii[index] = _radius(_companion(A[firsts[index]], spread), floor, np.int64(_SQUARINGS))
+        radii[index] = _radius(_companion(A[firsts[index]], spread), floor)
         if not each and radii[index] > floor:
             floor = radii[index]
     return radii

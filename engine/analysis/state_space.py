@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, sparse
 
-from engine.analysis.moments import Moments, Smoothing, centred_inputs
+from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
 from engine.analysis.sampling import first_stretches, heads, up_to
 from engine.compiled import kernel
 from engine.kalman import state_space as kalman
@@ -52,7 +52,7 @@ def ahead(model: StateSpaceModel, data: Data, horizons: list[int]) -> Iterator[M
     states, drive = _filtered(model, data).predicted, _drive(model, data.u)
     for horizon in range(1, horizons[-1] + 1):
         if horizon > 1:
-            # Each row takes over from the one before. What crosses into the next series is too early to count.
+            # Each row takes over from the one before. What crosses a seam is too early to count.
             states = kalman.Moments(
                 np.roll(states.means @ model.A.T + drive, 1, axis=0),
                 model.A @ states.covariances @ model.A.T + model.Q,
@@ -135,7 +135,10 @@ def _baseline(model: StateSpaceModel, steps: Indices, u: Array, columns: Indices
 def _outputs(model: StateSpaceModel, data: Data, states: kalman.Moments, columns: Indices | slice) -> Moments:
     C = model.C[columns]
     mean = states.means @ C.T + _baseline(model, row_steps(data.lengths), data.u, columns)
-    return Moments(mean, states.variances(C) + model.R.diagonal()[columns])
+    variance = states.variances(C) + model.R.diagonal()[columns]
+    if model.D is not None and data.missing_u.any():
+        variance += input_doubt(model, data) @ model.D[columns].T ** 2
+    return Moments(mean, variance)
 
 
 def _steady(model: StateSpaceModel, K: Array, y: Array, u: Array) -> Array:
@@ -162,7 +165,7 @@ def _filtered(model: StateSpaceModel, data: Data) -> kalman.Filtered:
 
 
 def _with_known_inputs(model: StateSpaceModel, data: Data) -> tuple[StateSpaceModel, Data]:
-    """Make an input with gaps its mean plus an error, of the input's spread, that is read as 0 where it is known.
+    """Give each input with gaps an error, of the input's spread, that is read as 0 where the input is known.
 
     The errors join the state and their readings join the outputs, so the filter widens over the gaps.
     """
@@ -170,7 +173,7 @@ def _with_known_inputs(model: StateSpaceModel, data: Data) -> tuple[StateSpaceMo
     if not len(gappy):
         return model, data
     u, absent, extra = centred_inputs(model, data.u), np.isnan(data.u[:, gappy]), len(gappy)
-    spread = np.sqrt((u[:, gappy] ** 2).sum(axis=0) / np.maximum((~absent).sum(axis=0), 1))
+    spread = np.sqrt(input_doubt(model, data).max(axis=0)[gappy])
     (p, d), identity, (R, S) = model.C.shape, np.eye(extra), dense_noise(model)
     B = np.zeros((d, u.shape[1])) if model.B is None else model.B
     D = np.zeros((p, u.shape[1])) if model.D is None else model.D

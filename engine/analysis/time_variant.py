@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from engine.analysis.moments import Moments, Smoothing, centred_inputs
+from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
 from engine.analysis.recursions import advance, run_means, run_variances
 from engine.analysis.sampling import spread_stretches
 from engine.errors import InputError
@@ -36,34 +36,21 @@ def one_step(
     model: TimeVariantModel, data: Data, stretches: Stretches, columns: Indices, quick: bool = False
 ) -> Moments:
     filtered = filter_stretches(model, data, stretches)
-    return Moments(filtered.mean.take(columns, axis=1), filtered.variance.take(columns, axis=1))
+    variance = filtered.variance
+    if model.B is not None and data.missing_u.any():
+        before = stretches.every_row - 1
+        doubt, matrices = input_doubt(model, data)[before], model.in_force(row_steps(data.lengths)[before])
+        for source in np.flatnonzero(data.missing_u):
+            variance += model.B[matrices, :, source] ** 2 * doubt[:, source, None]
+    return Moments(filtered.mean.take(columns, axis=1), variance.take(columns, axis=1))
 
 
 def ahead(model: TimeVariantModel, data: Data, horizons: list[int]) -> Iterator[Moments]:
-    if horizons == [1] and data.missing_y.any():
+    if horizons[0] == 1 and _has_gaps(data):
         yield one_step(model, data, Stretches.whole(data), np.arange(len(model.variables)))
-        return
-    steps, u = row_steps(data.lengths), centred_inputs(model, data.u)
-    left = np.repeat(data.lengths, data.lengths) - 1 - steps
-    # In the order of their steps, the states that one matrix acts on lie together.
-    rows = np.flatnonzero((steps >= model.lags - 1) & (left > 0))
-    rows = rows[np.argsort(steps[rows], kind="stable")]
-    origins, left = steps[rows], left[rows]
-    states = _states_at(model, data, rows, steps)
-    means, deviations, owners = states.means, states.deviations, states.owners
-    uncertain, firsts = np.unique(owners, return_index=True)
-    noise, path_of = _noise_paths(model, origins, horizons[-1])
-    n = len(model.variables)
-    for horizon in range(1, horizons[-1] + 1):
-        matrices = model.in_force(origins + horizon - 1)
-        means = advance(model, means, matrices, u.take(rows + horizon - 1, axis=0, mode="clip"))
-        deviations = advance(model, deviations, matrices[owners])
-        if horizon in horizons:
-            variance = noise[path_of, horizon - 1]
-            variance[uncertain] += np.add.reduceat(deviations[:, :n] ** 2, firsts)
-            mean = means[:, :n] + mean_at(model.mean, origins + horizon)
-            within = left >= horizon
-            yield _placed(data, rows[within] + horizon, Moments(mean[within], variance[within]))
+        horizons = horizons[1:]
+    if horizons:
+        yield from _carried_ahead(model, data, horizons)
 
 
 def free_run(model: TimeVariantModel, data: Data) -> Moments:
@@ -93,7 +80,7 @@ def forecast(model: TimeVariantModel, data: Data, inputs: Array) -> Moments:
 
 
 def log_likelihood(model: TimeVariantModel, data: Data) -> float:
-    if data.missing_y.any():
+    if _has_gaps(data):
         return float(fill_gaps(model, data).log_likelihood)
     errors, steps = data.y - next(ahead(model, data, [1])).mean, row_steps(data.lengths)
     first = steps < model.lags
@@ -144,6 +131,34 @@ def impulse(model: TimeVariantModel, horizon: int, start: int, of_inputs: bool) 
         response[step] = states[:, :n].T
         states = advance(model, states, model.in_force(np.full(len(states), start + step)))
     return response
+
+
+def _has_gaps(data: Data) -> bool:
+    return bool(data.missing_y.any() or data.missing_u.any())
+
+
+def _carried_ahead(model: TimeVariantModel, data: Data, horizons: list[int]) -> Iterator[Moments]:
+    steps, u = row_steps(data.lengths), centred_inputs(model, data.u)
+    left = np.repeat(data.lengths, data.lengths) - 1 - steps
+    # In the order of their steps, the states that one matrix acts on lie together.
+    rows = np.flatnonzero((steps >= model.lags - 1) & (left > 0))
+    rows = rows[np.argsort(steps[rows], kind="stable")]
+    origins, left = steps[rows], left[rows]
+    states = _states_at(model, data, rows, steps)
+    means, deviations, owners = states.means, states.deviations, states.owners
+    uncertain, firsts = np.unique(owners, return_index=True)
+    noise, path_of = _noise_paths(model, origins, horizons[-1])
+    n = len(model.variables)
+    for horizon in range(1, horizons[-1] + 1):
+        matrices = model.in_force(origins + horizon - 1)
+        means = advance(model, means, matrices, u.take(rows + horizon - 1, axis=0, mode="clip"))
+        deviations = advance(model, deviations, matrices[owners])
+        if horizon in horizons:
+            variance = noise[path_of, horizon - 1]
+            variance[uncertain] += np.add.reduceat(deviations[:, :n] ** 2, firsts)
+            mean = means[:, :n] + mean_at(model.mean, origins + horizon)
+            within = left >= horizon
+            yield _placed(data, rows[within] + horizon, Moments(mean[within], variance[within]))
 
 
 def _states_at(model: TimeVariantModel, data: Data, rows: Indices, steps: Indices) -> States:

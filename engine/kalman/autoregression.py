@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.compiled import kernel
 from engine.models import TimeVariantModel
-from engine.series import Array, Data, Indices, read_only
+from engine.series import Array, Data, Indices, read_only, row_steps
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Stretches:
     @staticmethod
     def whole(data: Data) -> "Stretches":
         return Stretches(data.offsets[:-1], np.zeros_like(data.lengths), data.lengths)
+
+    @property
+    def every_row(self) -> Indices:
+        return np.repeat(self.rows, self.lengths) + row_steps(self.lengths)
 
     @property
     def table(self) -> Indices:
@@ -61,7 +65,7 @@ def noise_of(model: TimeVariantModel) -> Noise:
     precision = model.precision
     if np.count_nonzero(precision) == len(precision):
         return Noise(np.sqrt(precision), np.diag(1 / precision.diagonal()), True)
-    root = np.linalg.cholesky(precision).T
+    root: Array = np.linalg.cholesky(precision).T
     inverse = np.linalg.inv(root)
     return Noise(root, inverse @ inverse.T, False)
 
@@ -76,7 +80,7 @@ def filter_stretches(
     count, n, _ = model.A.shape
     noise = noise_of(model)
     first_root = noise.root if model.first_step == "noise" else np.diag(1 / model.spread)
-    mean, variance, *states = _filter(
+    mean, variance, means, deviations, owners = _filter(
         data.y,
         data.u,
         stretches.table,
@@ -92,7 +96,7 @@ def filter_stretches(
         keep,
         room,
     )
-    return Filtered(mean, variance, States(*states))
+    return Filtered(mean, variance, States(means, deviations, owners))
 
 
 @kernel

@@ -172,7 +172,13 @@ def test_blank_rows_with_their_inputs_widen_the_intervals():
     whole.loading = np.column_stack([whole.loading, *effects])
     mean, variance, *_ = whole.given(y[:10])
     found = engine.predict(model, y, u)
-    assert_allclose(found.upper[10], mean[10] + Z90 * np.sqrt(variance[10]))
+    assert_allclose(found.upper[8:11], mean[8:11] + Z90 * np.sqrt(variance[8:11]))
     assert_allclose(engine.smooth(model, y, u).variances[0], whole.given(y)[1], atol=1e-7)
     assert engine.score(model, y, u).log_likelihood == pytest.approx(whole.log_density(y))
     assert [notice.code for notice in found.warnings] == ["missing_inputs"]
+
+
+def test_a_missing_input_widens_the_next_step_of_a_time_variant_model():
+    model = var_model([[[0.5]]], inputs=("u1",), B=np.array([[[2.0]]]))
+    found = engine.predict(model, np.zeros(5), [3, -3, np.nan, 3, -3])
+    assert_allclose((found.upper - found.mean)[1:, 0] / Z90, np.sqrt([1, 1, 1 + 4 * 9, 1]))
