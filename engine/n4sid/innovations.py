@@ -62,9 +62,9 @@ class Innovations:
         return self._root @ self._scatter @ self._root.T / self.rows
 
     def optimism(self, parameters: float = 0.0) -> float:
-        """Akaike's ratio of the error variance on new data to `covariance`, after the starts and `parameters`."""
-        share = min((self.spent + parameters) / (self.rows * len(self._root)), 0.9)
-        return (1 + share) / (1 - share)
+        """Akaike's ratio of the noise on new data to `covariance`, once the starts and `parameters` are fitted."""
+        values = self.rows * len(self._root)
+        return (values + parameters) / max(values - parameters - self.spent, 0.1 * values)
 
     def log_likelihood(self, mean: Array, spread: Array) -> float:
         """In working units, if each stretch starts in N(mean, P + spread). Exact when `settled`."""

@@ -1,5 +1,7 @@
 """Small dense linear algebra. LAPACK is called directly: at these sizes the usual wrappers cost more than it."""
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -45,6 +47,8 @@ def log_determinant(lower: Array) -> float:
 
 def spectrum(covariance: Array) -> tuple[Array, Array]:
     """Eigenvalues, rising and never negative, and eigenvectors as columns."""
+    if not math.isfinite(covariance.trace()):
+        raise np.linalg.LinAlgError("a covariance overflows")
     values, vectors, failed = lapack.dsyevd(covariance)
     if failed:
         raise np.linalg.LinAlgError("an eigendecomposition did not converge")

@@ -42,4 +42,4 @@ class N4sidOptions(FitOptions):
         description="Between 0 and 1: `refine` stops when a step promises to lower the error variance by "
         "less than this share.",
     )
-    max_iterations: Count = Field(100, description="The most steps that `refine` takes: 1 or more.")
+    max_iterations: Count = Field(200, description="The most steps that `refine` takes: 1 or more.")

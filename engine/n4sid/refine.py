@@ -17,11 +17,12 @@ from engine.n4sid.limits import check_refinable
 from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
 from engine.n4sid.record import Stretches
 from engine.n4sid.riccati import steady_filter
-from engine.n4sid.system import System, with_floor
+from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor, with_poles_inside
 from engine.series import Array
 
 FREE_START = 1e4  # widens the prior on a first state until it has no say
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-10, 1e6
+EVENNESS = (0.03, 0.3, 3.0)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Refined:
 class _Point:
     system: System
     errors: Innovations
-    covariance: Array  # (p, p) of the errors
+    root: Array  # (p, p) the Cholesky factor of the covariance whose log det is the loss
     loss: float
 
 
@@ -44,11 +45,12 @@ def refine(problem: Problem, start: Estimate, span: int) -> Refined:
     record, options = problem.record, problem.options
     check_refinable(len(start.system.A), record.inputs, record.outputs)
     descent = _Descent(problem, record.stretches.take(record.stretches.lengths >= span), start.system)
-    best, trace = start, [-start.log_likelihood]
+    best, found, trace = start, start, [-start.log_likelihood]
     for iteration in range(options.max_iterations):
         problem.monitor.report("refining", iteration=iteration, objective=trace[-1])
-        if reason := descent.step():
-            return Refined(best, trace, reason)
+        while reason := descent.step():
+            if found.error <= start.error or not descent.even_out():
+                return Refined(best, trace, reason)
         found = problem.estimate(descent.system_with_noise())
         if found.log_likelihood > best.log_likelihood and found.error <= start.error:
             best = found
@@ -61,13 +63,29 @@ class _Descent:
         self._problem, self._record, self._stretches = problem, problem.record, stretches
         self._prior = FREE_START * system.state_covariance
         self._damping = FIRST_DAMPING
+        self._evenness, self._added = iter(EVENNESS), np.zeros((len(system.C), len(system.C)))
         self._point = self._weighted(self._at(system))
+
+    def even_out(self) -> bool:
+        """Weigh the outputs more evenly from now on, unless they already are.
+
+        Where errors are nearly collinear, log det trades their size for a smaller gap between them. A
+        multiple of I added to their covariance makes it more like the mean square error.
+        """
+        if not (evenness := next(self._evenness, 0)):
+            return False
+        squares = self._record.output_sizes**2
+        self._added = np.diag(
+            evenness * (self._point.errors.covariance.diagonal() / squares).mean() * squares
+        )
+        self._point, self._damping = self._weighted(self._at(self._point.system)), FIRST_DAMPING
+        return True
 
     def system_with_noise(self) -> System:
         """The present system in innovation form: w = K e and v = e."""
         system, errors = self._point.system, self._point.errors
         mixing = np.vstack([system.steady.K, np.eye(len(system.C))])
-        noise = mixing @ (self._point.covariance * errors.optimism() ** 0.5) @ mixing.T
+        noise = mixing @ (errors.covariance * errors.optimism()) @ mixing.T
         noise = with_floor(
             (noise + noise.T) / 2, np.append(np.ones(len(system.A)), self._record.output_sizes)
         )
@@ -95,6 +113,10 @@ class _Descent:
     def _try(self, predictor: Array) -> _Point | None:
         """The point for a predictor with whitened errors, if it is allowed."""
         old, d, m = self._point.system, len(self._point.system.A), self._record.inputs
+        if not np.isfinite(predictor).all():
+            return None
+        if spectral_radius(predictor[:d, :d]) > LARGEST_MOVED_POLE:
+            predictor[:d, :d] = with_poles_inside(predictor[:d, :d])
         error, K = old.steady.root @ predictor[d:], predictor[:d, d + m : -1]
         state = predictor[:d] - K @ error
         system = replace(
@@ -107,20 +129,21 @@ class _Descent:
             offset=-error[:, -1],
             steady=replace(old.steady, K=K),
         )
+        if self._problem.options.stable and spectral_radius(system.A) >= 1:
+            return None
         try:
-            limited = [predictor[:d, :d], *([system.A] if self._problem.options.stable else [])]
-            return self._at(system) if max(map(spectral_radius, limited)) < 1 else None
+            return self._at(system)
         except np.linalg.LinAlgError:
             return None
 
     def _at(self, system: System) -> _Point:
         errors = Innovations(system, self._record, self._stretches, self._prior)
-        covariance = with_floor(errors.covariance, self._record.output_sizes)
-        return _Point(system, errors, covariance, log_determinant(cholesky(covariance)))
+        root = cholesky(with_floor(errors.covariance + self._added, self._record.output_sizes))
+        return _Point(system, errors, root, log_determinant(root))
 
     def _weighted(self, point: _Point) -> _Point:
         """Whiten the errors by their own covariance: their sum of squares then has the loss's gradient."""
-        steady = replace(point.system.steady, root=cholesky(point.covariance))
+        steady = replace(point.system.steady, root=point.root)
         return self._at(replace(point.system, steady=steady))
 
 

@@ -26,6 +26,7 @@ CRITERION = (
     "chosen states, how far the log one-step and simulation error variances lie above the best block rows'."
 )
 SAMPLE_ROWS = 1 << 14  # a longer record is scored on pieces spread along it
+PRICE = np.log
 SAMPLE_PIECE = 1 << 12
 PATIENCE = 3  # after this many orders with no gain, only the longest horizon is tried
 
@@ -111,10 +112,11 @@ class _Search:
             try:
                 system = identify(self._subspaces[i], states, self._options, record.output_sizes)
                 errors = Innovations(system, record, self._sample, system.state_covariance)
-                root = cholesky(with_floor(errors.covariance * errors.optimism(), record.output_sizes))
+                # Twice: a fitted start lowers the error here by as much as it raises it on new data.
+                root = cholesky(with_floor(errors.covariance * errors.optimism() ** 2, record.output_sizes))
             except np.linalg.LinAlgError:
                 continue
-            price = system.parameters(self._options.feedthrough, record.centred) * np.log(errors.rows)
+            price = system.parameters(self._options.feedthrough, record.centred) * PRICE(errors.rows)
             bic = float(log_determinant(root) + price / errors.rows) / record.outputs
             if np.isfinite(bic):
                 trials.append(_Trial(states, i, system, bic, errors.covariance.diagonal()))

@@ -14,10 +14,8 @@ from engine.n4sid.input_matrices import fit_input_matrices
 from engine.n4sid.linear import divide_by_lower, least_squares, pseudo_inverse, spectral_radius, spectrum
 from engine.n4sid.options import Algorithm, N4sidOptions
 from engine.n4sid.riccati import steady_filter
-from engine.n4sid.system import System, with_constants, with_floor
+from engine.n4sid.system import System, with_constants, with_floor, with_poles_inside
 from engine.series import Array
-
-LARGEST_MOVED_POLE = 0.9999
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def identify(subspace: Subspace, states: int, options: N4sidOptions, sizes: Arra
     A, C = regression.AC[:d], regression.AC[d:]
     radius = spectral_radius(A) if options.stable else 0.0
     if moved := radius > 1 - 1e-9:
-        A = _with_poles_inside(A)
+        A = with_poles_inside(A)
     AC = np.concatenate([A, C])
     residuals = regression.targets - AC @ regression.states
 
@@ -142,17 +140,3 @@ def _oblique(factor: Factor, shift: int) -> Array:
     regressors = factor.L[:known, :known]
     future = slice(shift * factor.inputs, factor.future_inputs.stop)
     return projection - divide_by_lower(projection, regressors)[:, future] @ regressors[future]
-
-
-def _with_poles_inside(A: Array) -> Array:
-    """Reflect each unstable pole in the unit circle. Its frequency and the other poles stay as they are."""
-    T, basis = linalg.schur(A)
-    start = 0
-    while start < len(T):
-        size = 2 if start + 1 < len(T) and T[start + 1, start] != 0 else 1
-        block = T[start : start + size, start : start + size]
-        radius = abs(np.linalg.det(block)) ** (1 / size)
-        if radius > LARGEST_MOVED_POLE:
-            block *= min(1 / radius, LARGEST_MOVED_POLE) / radius
-        start += size
-    return basis @ T @ basis.T

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from engine.kalman.predictor import propagate
 from engine.n4sid.linear import diagonal, invert_lower, least_squares, observability
@@ -11,6 +12,7 @@ from engine.series import Array
 
 # No variance falls below this share of its column's, so that noise-free data too have a likelihood.
 NOISE_FLOOR = 1e-13
+LARGEST_MOVED_POLE = 0.9999
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,3 +75,17 @@ def with_constants(system: System, means: Array) -> System:
     effects[:, :, d:] = whiten
     constants = least_squares(effects.reshape(steps * p, -1), (errors @ whiten.T).reshape(-1, 1))[:, 0]
     return replace(system, intercept=constants[:d] + system.steady.K @ constants[d:], offset=constants[d:])
+
+
+def with_poles_inside(A: Array) -> Array:
+    """Reflect each unstable pole in the unit circle. Its frequency and the other poles stay as they are."""
+    T, basis = linalg.schur(A)
+    start = 0
+    while start < len(T):
+        size = 2 if start + 1 < len(T) and T[start + 1, start] != 0 else 1
+        block = T[start : start + size, start : start + size]
+        radius = abs(np.linalg.det(block)) ** (1 / size)
+        if radius > LARGEST_MOVED_POLE:
+            block *= min(1 / radius, LARGEST_MOVED_POLE) / radius
+        start += size
+    return basis @ T @ basis.T
