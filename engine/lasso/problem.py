@@ -60,7 +60,7 @@ class Problem:
 
     @cached_property
     def splits_by_row(self) -> bool:
-        return bool(np.count_nonzero(self.metric) == len(self.metric))
+        return is_diagonal(self.metric)
 
     @cached_property
     def linear_in_delta(self) -> Array:
@@ -79,6 +79,10 @@ class Problem:
             delta.ravel(), gradient.ravel(), self.linear_in_delta.ravel(), self.thresholds.ravel()
         )
         return Point(delta, gradient, smooth, penalty, residual)
+
+
+def is_diagonal(definite: Array) -> bool:
+    return bool(np.count_nonzero(definite) == len(definite))
 
 
 @kernel

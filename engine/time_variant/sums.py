@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.lasso.decay import Decay
-from engine.lasso.problem import Curvature, Problem
+from engine.lasso.problem import Curvature, Problem, is_diagonal
 from engine.series import Array
 from engine.time_variant.design import Design
 
@@ -53,14 +53,17 @@ class Sums:
         half = np.tensordot(pull, weights, axes=([0, 2], [0, 2]))
         return self.moments[:, split:, split:].sum(axis=0) + half + half.T
 
+    def misfit(self, weights: Array, precision: Array) -> tuple[float, Array]:
+        """Σ rᵀ precision r, and (n,) Σ r²."""
+        if is_diagonal(precision):
+            squares = self.residual_squares(weights)
+            return float(precision.diagonal() @ squares), squares
+        products = self.residual_products(weights)
+        return float(np.vdot(precision, products)), products.diagonal()
+
     def log_likelihood(self, weights: Array, precision: Array) -> float:
-        diagonal = precision.diagonal()
-        if np.count_nonzero(precision) == len(precision):
-            quadratic, log_determinant = diagonal @ self.residual_squares(weights), np.log(diagonal).sum()
-        else:
-            quadratic = np.vdot(precision, self.residual_products(weights))
-            log_determinant = np.linalg.slogdet(precision)[1]
-        return float(-0.5 * (quadratic + self.rows * (len(precision) * np.log(2 * np.pi) - log_determinant)))
+        constant = len(precision) * np.log(2 * np.pi) - np.linalg.slogdet(precision)[1]
+        return float(-0.5 * (self.misfit(weights, precision)[0] + self.rows * constant))
 
 
 class Regression:
@@ -106,6 +109,6 @@ class Regression:
 
 def times(mixer: Array, matrices: Array) -> Array:
     """mixer @ matrices[k], quickly where `mixer` is diagonal."""
-    if np.count_nonzero(mixer) == len(mixer):
+    if is_diagonal(mixer):
         return mixer.diagonal()[:, None] * matrices
     return mixer @ matrices

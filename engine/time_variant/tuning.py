@@ -17,23 +17,20 @@ _GRID = 10 ** (-np.arange(37) / 4)  # of λ_max; a path goes only as far as it n
 # Held-out loss settles long before the last digits of the optimality conditions.
 _TOLERANCE = 0.05
 _MAX_ITERATIONS = 400
+# Candidates within this many nats of held-out likelihood differ by chance, and the sparser one wins.
+_TIE = 3.0
 
 
 @dataclass(frozen=True)
 class Trial:
     penalty: Penalty
-    losses: Array  # (folds,) each fold's part of the held-out nll
+    loss: float  # the held-out nll of a step
+    nat: float  # how much of `loss` is one nat in all, were the precision rescaled to fit
     variances: Array  # (n,) of the held-out residuals
     nonzeros: int
 
-    @property
-    def loss(self) -> float:
-        return float(self.losses.sum())
-
-    def excess_over(self, other: "Trial") -> tuple[float, float]:
-        """How much worse this trial is, and the standard error of that."""
-        gaps = self.losses - other.losses
-        return float(gaps.sum()), float(gaps.std(ddof=1) * np.sqrt(len(gaps))) if len(gaps) > 2 else 0.0
+    def nats_behind(self, other: "Trial") -> float:
+        return (self.loss - other.loss) / other.nat
 
 
 @dataclass(frozen=True)
@@ -95,9 +92,8 @@ def choose(
                 break
         trials += path
     best = min(trials, key=lambda trial: trial.loss)
-    # Of those that the folds cannot tell from the best, the sparsest.
     chosen = min(
-        (trial for trial in trials if np.less_equal(*trial.excess_over(best))),
+        (trial for trial in trials if trial.nats_behind(best) <= _TIE),
         key=lambda trial: (trial.nonzeros, trial.loss),
     )
     criterion = f"held-out nll of a step, in {len(folds.folds)} folds {folds.description}"
@@ -109,27 +105,29 @@ def _walk(
 ) -> Iterator[Trial]:
     paths = [_FoldPath(fold, top, precision, monitor) for fold in folds.folds]
     n = len(precision)
+    constant = 0.5 * (n * np.log(2 * np.pi) - np.linalg.slogdet(precision)[1])
     for weight in grid:
-        penalty, losses, squares, nonzeros = replace(top, weight=float(weight)), [], np.zeros(n), 0
+        penalty, misfit, squares, nonzeros = replace(top, weight=float(weight)), 0.0, np.zeros(n), 0
         for fold, path in zip(folds.folds, paths, strict=True):
             if weight < top.weight:  # from λ_max up, the final fit is zero whatever a fold would do
                 path.advance(penalty)
             weights = fold.weights(penalty.matrices(path.delta, precision))
-            losses.append(-fold.held_out.log_likelihood(weights, precision) / folds.rows)
-            squares += fold.held_out.residual_squares(weights)
+            own_misfit, own_squares = fold.held_out.misfit(weights, precision)
+            misfit, squares = misfit + own_misfit / folds.rows, squares + own_squares / folds.rows
             nonzeros += np.count_nonzero(path.delta)
-        yield Trial(penalty, np.array(losses), squares / folds.rows, round(nonzeros / len(paths)))
+        nat = max(misfit / n, 1e-300) / folds.rows
+        yield Trial(penalty, constant + misfit / 2, nat, squares, round(nonzeros / len(paths)))
 
 
 def _past_the_best(path: list[Trial]) -> bool:
     """Whether the held-out loss has clearly turned up, or has stopped moving."""
     best = min(range(len(path)), key=lambda index: path[index].loss)
     since = len(path) - 1 - best
-    excess, error = path[-1].excess_over(path[best])
-    if path[-1].penalty.weight == 0 or since >= 3 or (best >= 2 and since >= 1 and excess > 3 * error):
+    if path[-1].penalty.weight == 0 or since >= 3:
         return True
-    gained = path[0].loss - path[-1].loss
-    return len(path) > 3 and abs(path[-3].loss - path[-1].loss) < 1e-6 * min(gained, 1)
+    if best >= 2 and path[-1].nats_behind(path[best]) > 3 * _TIE:
+        return True
+    return len(path) > 6 and abs(path[-4].nats_behind(path[-1])) < 0.1 * _TIE
 
 
 def _candidate(trial: Trial, chosen: bool) -> Candidate:
