@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: serve test lint bench paper
+
+serve: .venv/installed-base
+	$(BIN)/ldsfit serve $(ARGS)
+
+# Compiling first lets the parallel test processes share one set of kernels.
+test: .venv/installed-test
+	$(BIN)/python -c 'import engine; engine.warm_up()'
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+paper: .venv/installed-bench
+	$(BIN)/python -m benchmarks.paper
+
+EXTRAS_base :=
+EXTRAS_test := [test]
+EXTRAS_lint := [lint,cluster]
+EXTRAS_bench := [test,bench]
+
+.venv/installed-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.$(EXTRAS_$*)'
+	touch $@
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
