@@ -52,6 +52,9 @@ class ReadOptions(BaseModel):
     separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = Field(
         None, description="What parts the cells of a text file. By default, inferred."
     )
+    encoding: Name | None = Field(
+        None, description="The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."
+    )
     decimal: Literal["point", "comma"] | None = Field(
         None, description="The decimal mark, for numbers such as 1,234 that can be read in two ways."
     )
@@ -75,6 +78,15 @@ class ReadOptions(BaseModel):
                 "list `time`, and at most once each `series` and `variable`, with commas between"
             )
         return ",".join(names)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("name a text encoding, such as `shift_jis` or `cp1251`") from None
+        return encoding
 
     @model_validator(mode="after")
     def _melted_pair(self) -> Self:

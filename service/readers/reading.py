@@ -1,8 +1,10 @@
 """One reading of one file: what was asked, what is allowed, and what has been found so far."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from engine import Notice, Series
+from service.readers.cells import MISSING
 from service.readers.errors import ReadError, TooLargeError
 from service.readers.layout import Layout
 from service.readers.options import ReadLimits, ReadOptions
@@ -27,6 +29,16 @@ class Reading:
     limits: ReadLimits
     layout: Layout = field(default_factory=lambda: Layout(format="csv"))
     warnings: list[Notice] = field(default_factory=list)
+
+    @cached_property
+    def missing_words(self) -> frozenset[str]:
+        return MISSING | {word.strip().lower() for word in self.options.missing}
+
+    def table(self, series: Series, missing: int, verbatim: bool = False) -> Table:
+        return Table(series, missing, self.layout, tuple(self.warnings), verbatim)
+
+    def skip_rows(self, rows: list[int]) -> None:
+        self.layout.skipped_rows = [*self.layout.skipped_rows, *rows][:MOST_LISTED]
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code, message))

@@ -1,49 +1,135 @@
-"""Tell a file's format and hand it to its reader."""
+"""Tell a file's format, and hand it to its reader."""
 
+import errno
+import gzip
+import zipfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
-import orjson
 import polars as pl
 
-from engine import InputError, Series, as_series
-from engine.series import count_missing
-from service.readers.errors import ReadError
-from service.readers.layout import Layout
+from engine import InputError
+from service.readers.columnar import read_arrow, read_parquet
+from service.readers.delimited import read_delimited
+from service.readers.errors import ReadError, TooLargeError
+from service.readers.json_text import is_json, read_json
+from service.readers.matlab import read_mat
+from service.readers.numpy_files import read_npy, read_npz
 from service.readers.options import ReadLimits, ReadOptions
-from service.readers.reading import Table
+from service.readers.reading import Reading, Table
+from service.readers.table import from_columns
+from service.readers.text import open_text
+from service.readers.workbook import read_workbook
+
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    b"PK\x03\x04": "zip",
+    b"\x93NUMPY": "npy",
+    b"PAR1\x15": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"\xd0\xcf\x11\xe0": "xls",
+}
+_UNREAD = {
+    b"\x89HDF": "HDF5",
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\xfd7zXZ": "xz",
+    b"BZh91AY": "bzip2",
+    b"%PDF-": "PDF",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
+}
+_ARRAY_READERS = {"npy": read_npy, "npz": read_npz, "mat": read_mat}
+_TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow, "xlsx": read_workbook, "xls": read_workbook}
+_BLOCK_BYTES = 1 << 20
 
 
 def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
-    with path.open("rb") as file:
-        head = file.readline(1 << 20)
-    try:
-        if head.startswith(b"\x93NUMPY"):
-            format, series = "npy", as_series(np.load(path))
-        elif head.lstrip().startswith((b"[", b"{")):
-            document = orjson.loads(path.read_bytes())
-            document = document if isinstance(document, dict) else {"values": document}
-            format, series = "json", as_series(document["values"], document.get("variables"))
-        else:
-            format, series = "csv", _read_csv(path, b";" in head, options)
-        missing = int(count_missing(series.values, series.lengths, series.variables).sum())
-    except (InputError, ValueError, KeyError, pl.exceptions.PolarsError) as error:
-        raise ReadError(f"The file cannot be read: {error}") from error
-    return Table(series, missing, Layout(format=format, series=options.series, time=options.time), (), False)
-
-
-def _read_csv(path: Path, european: bool, options: ReadOptions) -> Series:
-    frame = pl.read_csv(
-        path, separator=";" if european else ",", decimal_comma=european, infer_schema_length=None
-    ).filter(~pl.all_horizontal(pl.all().is_null()))
-    keys = [*options.series, *options.time]
-    names = options.columns or [c.name for c in frame if c.name not in keys and c.dtype.is_numeric()]
-    parts = frame.partition_by(options.series) if options.series else [frame]
-    arrays = [part.select(names).cast(pl.Float64).to_numpy(writable=True) for part in parts]
-    if options.time:
-        arrays[0] = np.pad(
-            arrays[0], ((max(map(len, arrays)) - len(arrays[0]), 0), (0, 0)), constant_values=np.nan
+    """The series in a file. Raises `ReadError` if it is damaged or ambiguous, and `TooLargeError` past a limit."""
+    size = path.stat().st_size
+    if size > limits.max_upload_bytes:
+        raise TooLargeError(
+            f"The file has {size:,} bytes, and the limit is {limits.max_upload_bytes:,} (`max_upload_bytes`)."
         )
-    values = np.concatenate(arrays)
-    values[np.isin(values, np.array(options.missing, dtype=float))] = np.nan
-    return Series(values, np.array([len(array) for array in arrays]), tuple(names))
+    reading = Reading(options, limits)
+    try:
+        return _read_file(path, reading)
+    except ReadError:
+        raise
+    except InputError as error:
+        raise ReadError(str(error)) from error
+    except MemoryError as error:
+        raise TooLargeError("The file needs more memory than there is. Upload a part of the data.") from error
+    except UnicodeError as error:
+        raise ReadError(
+            f"The file is not {reading.layout.encoding} text throughout. Set `encoding`, or save it as UTF-8."
+        ) from error
+    except (Exception, pl.exceptions.PanicException) as error:
+        # Parsers report damage with errors of every type. One with an errno is the machine's fault, such as a full disk.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        cause = (str(error).splitlines() or [type(error).__name__])[0].replace(str(path), "the file")[:200]
+        raise ReadError(
+            f"The file cannot be read as {reading.layout.format}. It may be damaged or cut short: {cause}"
+        ) from error
+
+
+def _read_file(path: Path, reading: Reading) -> Table:
+    format = reading.layout.format = _find_format(path, reading)
+    if format == "gzip":
+        return _read_gzip(path, reading)
+    if format in ("npy", "parquet", "arrow"):
+        reading.refuse_options("key", because="the file holds only one table or array")
+    if format in _ARRAY_READERS:
+        return _ARRAY_READERS[format](path, reading)
+    if format in _TABLE_READERS:
+        return from_columns(_TABLE_READERS[format](path, reading), reading)
+    file = open_text(path, reading)
+    if format in ("json", "jsonl") or (reading.options.format is None and is_json(file)):
+        return read_json(file, reading)
+    reading.refuse_options("key", because="the file holds only one table")
+    return from_columns(read_delimited(file, reading), reading)
+
+
+def _find_format(path: Path, reading: Reading) -> str:
+    with path.open("rb") as file:
+        head = file.read(128)
+    if not head:
+        raise ReadError("The file is empty. With curl, send it as `--data-binary @FILE`.")
+    for signature, name in _UNREAD.items():
+        if head.startswith(signature):
+            raise ReadError(f"The file is {name}, which is not read. Save it as CSV, Parquet or NPY.")
+    if head[124:] in (b"\x00\x01IM", b"\x01\x00MI", b"\x00\x02IM") or (head.startswith(b"MATLAB 5.0 MAT")):
+        return "mat"
+    format = next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
+    if format == "zip":
+        return _zip_format(path, reading)
+    named_mat = b"\0" in head[:4] and (reading.options.name or "").lower().endswith(".mat")  # version 4
+    return format or reading.options.format or ("mat" if named_mat else "csv")
+
+
+def _zip_format(path: Path, reading: Reading) -> str:
+    reading.layout.format = "zip"
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    reading.allow_unpacked(sum(member.file_size for member in members))
+    if any(member.filename == "xl/workbook.xml" for member in members):
+        return "xlsx"
+    if any(member.filename.endswith(".npy") for member in members):
+        return "npz"
+    raise ReadError(
+        "The file is a zip archive, but neither XLSX nor NPZ. Unpack it and upload the data file."
+    )
+
+
+def _read_gzip(path: Path, reading: Reading) -> Table:
+    if reading.layout.compression:
+        raise ReadError("The file is compressed twice. Unpack it and upload it again.")
+    reading.layout.compression = "gzip"
+    with TemporaryDirectory(prefix="ldsfit-") as folder:
+        unpacked = Path(folder) / "unpacked"
+        with gzip.open(path) as source, unpacked.open("wb") as target:
+            while block := source.read(_BLOCK_BYTES):
+                reading.allow_unpacked(target.tell() + len(block))
+                target.write(block)
+        return _read_file(unpacked, reading)

@@ -1,0 +1,167 @@
+"""Give each row of a table its series and its step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.series import Indices, row_offsets
+from service.readers.errors import ReadError
+from service.readers.labels import Labels
+from service.readers.reading import MOST_LISTED, Reading
+from service.readers.spacing import Spacing, Ticks, distinct, find_spacing, show
+
+_LANDMARKS = 50  # times listed in the layout, where the step is regular and gives the rest
+_EMPTIEST = 1000  # steps for each one that the file has, beyond which a wrong time is likelier than a gap
+
+
+@dataclass(frozen=True)
+class Placement:
+    rows: Indices  # (file rows,) where each goes among the stacked steps of all series
+    lengths: Indices  # (N,)
+
+
+@dataclass(frozen=True)
+class _Visits:
+    """The distinct pairs of series and time, sorted."""
+
+    series: Indices
+    moments: Indices  # places in `times`
+    times: Ticks
+    first: Indices  # (N,) each series' first visit
+    last: Indices
+
+    @property
+    def continues(self) -> np.ndarray:
+        """(visits − 1,) true where the next visit is of the same series."""
+        return self.series[1:] == self.series[:-1]
+
+
+def count_within(groups: Indices) -> Indices:
+    """(rows,) how many earlier rows are of the same group."""
+    order = np.argsort(groups, kind="stable")
+    counts = np.empty_like(groups)
+    counts[order] = np.arange(len(groups)) - row_offsets(np.bincount(groups))[groups[order]]
+    return counts
+
+
+def place_in_order(series: Labels, groups: Indices, width: int, reading: Reading) -> Placement:
+    """With no time column, rows follow each other as in the file."""
+    if reading.options.align == "time":
+        raise ReadError("`align=time` needs a time column. Name it in `time`.")
+    steps = count_within(groups)
+    lengths = np.zeros(len(series.names), dtype=np.int64)
+    np.maximum.at(lengths, series.codes, steps + 1)
+    reading.allow_cells(int(lengths.sum()) * width, "The series hold")
+    reading.layout.align = "position" if len(lengths) > 1 else None
+    return Placement(row_offsets(lengths)[series.codes] + steps, lengths)
+
+
+def place_by_time(series: Labels, ticks: Ticks, width: int, reading: Reading) -> Placement:
+    times, moments = distinct(ticks)
+    pairs, visit_of_row = distinct(series.codes * len(times) + moments)
+    owners, moments = np.divmod(pairs, len(times))
+    bounds = row_offsets(np.bincount(owners))
+    visits = _Visits(owners, moments, times, bounds[:-1], bounds[1:] - 1)
+    spacing = find_spacing(times)
+    align = reading.options.align if reading.options.align != "auto" else _choose(visits, spacing, series)
+    if align == "position":
+        spacing = find_spacing(times, moments[:-1][visits.continues], moments[1:][visits.continues])
+    moves = np.ones_like(spacing.moves) if reading.options.gaps == "ignore" else spacing.moves
+    reading.allow_cells(int(moves.sum(dtype=float)) * width, "The times imply at least", _gap_advice(times))
+    steps = _steps(visits, moves, align)
+    lengths = steps[visits.last] + 1
+    _check_size(int(lengths.sum(dtype=float)), visits, width, reading)
+    _report(visits, steps, spacing, align, reading)
+    return Placement((row_offsets(lengths)[owners] + steps)[visit_of_row], lengths)
+
+
+def _choose(visits: _Visits, spacing: Spacing, series: Labels) -> str:
+    if len(visits.series) == len(visits.first) * len(visits.times):
+        return "time"
+    order = np.argsort(visits.moments[visits.first], kind="stable")
+    starts, ends = visits.moments[visits.first][order], visits.moments[visits.last][order]
+    reached = np.maximum.accumulate(ends)[:-1]
+    if (starts[1:] >= reached).all() and (starts[1:] > starts[:-1]).all():
+        return "position"
+    adjacent = np.diff(visits.moments)[visits.continues] == 1
+    shared = 2 * len(visits.series) >= 3 * len(visits.times) or spacing.step
+    if (starts[1:] <= reached).all() and shared and 4 * adjacent.sum() >= len(adjacent):
+        return "time"
+    spans = [
+        f"{series.names[int(order[at])]!r} runs from {' to '.join(show(visits.times[[starts[at], ends[at]]]))}"
+        for at in (0, -1)
+    ]
+    raise ReadError(
+        f"The series neither share one grid of times nor follow each other: {spans[0]}, and {spans[1]}. Set "
+        "`align=time` to line them up by time, or `align=position` to start each at step 0."
+    )
+
+
+def _steps(visits: _Visits, moves: Indices, align: str) -> Indices:
+    if align == "time":
+        return row_offsets(moves)[visits.moments]
+    advance = np.zeros(len(visits.series), dtype=np.int64)
+    advance[1:][visits.continues] = moves
+    steps = np.cumsum(advance)
+    return steps - steps[visits.first][visits.series]
+
+
+def _gap_advice(times: Ticks) -> str:
+    if len(times) < 2:
+        return ""
+    before, after = show(times[int(np.diff(times).argmax()) :][:2])
+    return (
+        f"The widest gap is from {before} to {after}. Mend a wrong time, set `gaps=ignore` to close the gaps, "
+        "or set `align=position` to start each series at step 0."
+    )
+
+
+def _check_size(steps: int, visits: _Visits, width: int, reading: Reading) -> None:
+    if steps > len(visits.series) or steps * width > reading.limits.max_cells:
+        reading.allow_cells(steps * width, "The times imply", _gap_advice(visits.times))
+    if steps > _EMPTIEST * len(visits.series):
+        raise ReadError(
+            f"The times imply {steps:,} steps, of which the file has {len(visits.series):,}. "
+            + _gap_advice(visits.times)
+        )
+
+
+def _report(visits: _Visits, steps: Indices, spacing: Spacing, align: str, reading: Reading) -> None:
+    layout, times = reading.layout, visits.times
+    layout.align = None if len(visits.first) == 1 else "time" if align == "time" else "position"
+    closed = reading.options.gaps == "ignore" and spacing.occupancy < 1
+    layout.step = None if closed else spacing.step
+    layout.inserted_steps = int(steps[visits.last].sum()) + len(visits.first) - len(steps)
+    _list_times(visits, steps, align, reading)
+    if layout.inserted_steps:
+        reading.warn(
+            "absent_rows",
+            f"{layout.inserted_steps:,} steps have no row in the file, and are missing values. `gaps=ignore` "
+            "closes gaps that all series share, and `align=position` starts each series at step 0.",
+        )
+    if spacing.step is None and len(spacing.moves) and reading.options.gaps == "fill":
+        reading.warn(
+            "uneven_steps",
+            f"The times are not evenly spaced ({', '.join(show(times[:10]))}{', …' * (len(times) > 10)}). Each "
+            "is one step, so the model takes a long interval for a short one. Resample them if that matters.",
+        )
+
+
+def _list_times(visits: _Visits, steps: Indices, align: str, reading: Reading) -> None:
+    layout, period = reading.layout, reading.options.period
+    if align == "time":
+        known, times = np.empty(len(visits.times), dtype=np.int64), visits.times
+        known[visits.moments] = steps
+    else:
+        known, times = steps[: visits.last[0] + 1], visits.times[visits.moments[: visits.last[0] + 1]]
+        layout.series_starts = show(visits.times[visits.moments[visits.first[:MOST_LISTED]]])
+    if period:
+        cuts = np.arange(0, known[-1] + 1, period)[:MOST_LISTED]
+        at = np.searchsorted(known, cuts)
+        layout.series_starts = [
+            t if exact else "" for t, exact in zip(show(times[at]), known[at] == cuts, strict=True)
+        ]
+        known = known[known < period]
+    count = min(len(known), _LANDMARKS if layout.step else MOST_LISTED)
+    chosen = np.linspace(0, len(known) - 1, count).round().astype(np.int64)
+    layout.times = dict(zip(known[chosen].tolist(), show(times[chosen]), strict=True))

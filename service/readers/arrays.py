@@ -1,0 +1,122 @@
+"""Turn arrays into series. A float64 array in the default order is scanned once and never copied."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.series import Array, Indices, Series, count_missing, listed
+from service.readers.columns import find_names
+from service.readers.errors import ReadError
+from service.readers.numbers import blank_codes
+from service.readers.options import AXES
+from service.readers.reading import Reading, Table
+
+_DEFAULT_AXES = {1: "time", 2: "time,variable", 3: "series,time,variable"}
+
+
+def from_array(array: NDArray[Any], reading: Reading, names: Sequence[str] | None = None) -> Table:
+    ordered = _in_order(array, reading)
+    count, steps, width = ordered.shape
+    if width > steps and count == 1 and names is None and reading.options.axes is None:
+        reading.warn(
+            "check_axes",
+            f"The array was read as {steps:,} steps of {width:,} variables. If its rows are the variables, set "
+            "`axes=variable,time`.",
+        )
+    values = np.ascontiguousarray(ordered, dtype=np.float64).reshape(-1, width)
+    return _finish(values, np.full(count, steps), names, reading)
+
+
+def from_arrays(
+    arrays: Sequence[NDArray[Any]], reading: Reading, names: Sequence[str] | None = None
+) -> Table:
+    """One array for each series. They may differ in length."""
+    axes = (reading.options.axes or "").removeprefix("series,")
+    if "series" in axes or any(array.ndim > 2 for array in arrays):
+        raise ReadError(
+            "In a list of series, each is a matrix: `axes` is `time,variable` or `variable,time`."
+        )
+    parts = [_in_order(array, reading, axes)[0] for array in arrays]
+    for index, part in enumerate(parts):
+        if part.shape[1] != parts[0].shape[1]:
+            raise ReadError(
+                f"Series {index} has {part.shape[1]} variables, and series 0 has {parts[0].shape[1]}. If the rows "
+                "are the variables, set `axes=variable,time`."
+            )
+    reading.layout.axes = f"series,{reading.layout.axes}"
+    reading.allow_cells(sum(part.size for part in parts))
+    values = np.concatenate(parts, dtype=np.float64)
+    return _finish(values, np.array([len(part) for part in parts]), names, reading)
+
+
+def choose_key(shapes: dict[str, tuple[int, ...]], reading: Reading) -> str:
+    """The array that `key` names, or the only one that could be the data."""
+    if reading.options.key is not None:
+        candidates = find_names([reading.options.key], list(shapes), "key")
+    else:
+        matrices = [key for key, shape in shapes.items() if sum(size > 1 for size in shape) > 1]
+        candidates = ["values"] if "values" in shapes else matrices
+        # A vector as long as the matrix may be an input or an output, which must not be lost in silence.
+        others = [key for key, shape in shapes.items() if prod(shape) > 1 and key not in candidates]
+        if candidates and others:
+            reading.warn("other_arrays", f"The file also holds {listed(others)}. `key` chooses the array.")
+        candidates = candidates or others or list(shapes)
+    if len(candidates) != 1:
+        held = ", ".join(f"{key!r} ({' × '.join(map(str, shapes[key]))})" for key in candidates[:20])
+        raise ReadError(
+            f"The file holds {held}. Choose one with `key`."
+            if held
+            else "The file holds no array of numbers."
+        )
+    reading.layout.key = candidates[0]
+    reading.allow_cells(prod(shapes[candidates[0]]))
+    return candidates[0]
+
+
+def cut_into_periods(series: Series, reading: Reading) -> Series:
+    if (period := reading.options.period) is None:
+        return series
+    if len(series.lengths) > 1:
+        raise ReadError(f"`period` cuts one long record, but the file holds {len(series.lengths):,} series.")
+    whole, rest = divmod(len(series.values), period)
+    if not whole:
+        raise ReadError(f"`period` is {period:,}, but the record has only {rest:,} steps.")
+    if rest:
+        reading.warn("partial_period", f"The last series has only {rest:,} of the period's {period:,} steps.")
+    reading.layout.period, reading.layout.series_labels = period, []
+    lengths = np.full(whole + bool(rest), period)
+    lengths[whole:] = rest
+    return Series(series.values, lengths, series.variables)
+
+
+def _in_order(array: NDArray[Any], reading: Reading, axes: str | None = None) -> NDArray[Any]:
+    """A view with the axes series, time, variable."""
+    reading.refuse_options(
+        "series", "time", "variable", because="the data are an array, with no such columns"
+    )
+    if array.dtype.kind not in "fiub":
+        raise ReadError(f"The array holds {array.dtype.name} values. Save real numbers.")
+    if array.ndim not in _DEFAULT_AXES or not array.size:
+        raise ReadError(f"The array has shape {array.shape}. It needs one to three axes, none of them empty.")
+    reading.allow_cells(array.size)
+    reading.layout.axes = (reading.options.axes if axes is None else axes) or _DEFAULT_AXES[array.ndim]
+    given = reading.layout.axes.split(",")
+    if len(given) != array.ndim:
+        raise ReadError(f"`axes` names {len(given)} axes, but the array has shape {array.shape}.")
+    given += [axis for axis in AXES if axis not in given]
+    return array[(..., *[None] * (3 - array.ndim))].transpose([given.index(axis) for axis in AXES])
+
+
+def _finish(values: Array, lengths: Indices, given: Sequence[str] | None, reading: Reading) -> Table:
+    names = [f"x{j + 1}" for j in range(values.shape[1])] if given is None else list(given)
+    if len(names) != values.shape[1]:
+        raise ReadError(f"`variables` has {len(names)} names, but the data have {values.shape[1]} variables.")
+    if chosen := find_names(reading.options.columns, names, "columns"):
+        position = {name: j for j, name in enumerate(names)}
+        values, names = values.take([position[name] for name in chosen], axis=1), chosen
+    series = Series(blank_codes(values, reading), lengths, tuple(names))
+    missing = int(count_missing(series.values, series.lengths, names).sum())
+    return reading.table(cut_into_periods(series, reading), missing)

@@ -1,0 +1,75 @@
+"""What a cell or a column's name looks like. These only guide the reading: whole columns are parsed elsewhere."""
+
+import re
+import unicodedata
+from enum import Enum, auto
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "+nan", "<na>", "nat", "null", "none", "nil", "missing", "\\n"}
+    | {"-", "--", "---", "–", "—", ".", "..", "...", "?"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
+)
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+SERIES_NAMES = frozenset(
+    {"series", "trial", "unique", "id", "subject", "participant", "replicate", "run", "episode", "trajectory"}
+)
+TIME_NAMES = ("datetime", "timestamp", "date", "ds", "time", "timestep", "timepoint", "datum", "zeit")
+# These also name measurements, such as a stock index or a step input, so their values must bear them out.
+LIKELY_TIME_NAMES = (
+    *("step", "index", "t", "frame", "sample", "tick", "period", "epoch", "ms", "sec", "second", "seconds"),
+    *("minute", "minutes", "hour", "hours", "day", "days", "week", "month", "quarter", "year"),
+)
+LIKELY_ID_NAMES = frozenset({"session", "patient", "experiment", "batch", "unit", "station", "site", "group"})
+KEY_NAMES = SERIES_NAMES | {*TIME_NAMES, *LIKELY_TIME_NAMES, "variable", "value"}
+
+_MONTH = f"(?:{'|'.join(MONTHS)})[a-z]*\\.?"
+_CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?|\.\d\d\.\d\d)(?:[.,]\d+)?(?: ?[ap]m)?"
+_DATE = (
+    r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}|\d{4}(?:[-/m]|[- ]?[qw])\d\d?|(?:\d\d?/|q\d[- ])\d{4}"
+    rf"|(?:[a-z]+,? )?(?:\d{{1,4}}[a-z.]{{0,2}}[-/ ]?)?{_MONTH}[-/ ]?\d[-\d/, a-z]{{0,10}}"
+)
+_WHEN = re.compile(rf"(?:{_DATE})(?:[ t_,]+\d[\d:.]*.{{0,16}})?|{_CLOCK}", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+−($€£¥ ]{0,3}(?:\d{1,3}(?:[,.'’ ]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+|inf(?:inity)?)"
+    r"(?:[ed][-+−]?\d+)?[-)$€£¥% ]{0,3}",
+    re.IGNORECASE,
+)
+_SUFFIX = re.compile(r"\s*[(\[].*|[ _./](?:id|no|number|s|ms|sec|seconds|min|utc|local)$")
+
+
+class Kind(Enum):
+    EMPTY = auto()
+    MISSING = auto()
+    VALUE = auto()  # a number, a date or a time of day
+    WORD = auto()
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def kind_of(cell: str, missing: frozenset[str] = MISSING) -> Kind:
+    text = unicodedata.normalize("NFKC", cell[:100]).strip().lower()
+    if not text:
+        return Kind.EMPTY
+    if text in missing:
+        return Kind.MISSING
+    return Kind.VALUE if _NUMBER.fullmatch(text) or _WHEN.fullmatch(text) else Kind.WORD
+
+
+def is_date_or_clock(cell: str) -> bool:
+    text = unicodedata.normalize("NFKC", cell[:100]).strip()
+    return bool(_WHEN.fullmatch(text)) and not _NUMBER.fullmatch(text)
+
+
+def is_comment(row: list[str]) -> bool:
+    """A row that opens with a comment mark, unless that is a cell such as #N/A or a label such as #1."""
+    if not row or not (first := row[0].lstrip()).startswith(("#", "%", "//")):
+        return False
+    return kind_of(first) is Kind.WORD and not (first[1:].isdigit() and len(row) > 1)
+
+
+def plain_name(name: str) -> str:
+    """A name without its case, spaces or unit: `Time (s)` is `time`, and `Subject_ID` is `subject`."""
+    return _SUFFIX.sub("", name[:100].strip().lower()).replace("_", "").replace(" ", "")

@@ -1,0 +1,178 @@
+"""Read dates and times of day in their usual spellings. The order of day and month is never a guess."""
+
+import numpy as np
+import polars as pl
+
+from service.readers.cells import MONTHS
+from service.readers.columns import Columns
+from service.readers.errors import ReadError
+from service.readers.numbers import as_text
+from service.readers.reading import Reading
+from service.readers.spacing import DAY, Ticks, distinct, find_spacing, show
+
+_ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}  # by length
+_CLOCK = (
+    r"(?<hour>\d{1,4})[:.](?<minute>[0-5]\d)(?:[:.](?<second>[0-5]\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?"
+)
+_STAMP = rf"^(?<date>.{{5,}}?)(?:[ t_,]+{_CLOCK})?$"
+_MONTH = "|".join(MONTHS)
+
+# After `_respelled`, each date is fields with hyphens between. A pattern guards each format, since %Y takes 24.
+_FORMATS = {
+    r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
+    r"\d{8}": "%Y%m%d",
+    r"\d\d?-[a-z]{3}-\d{4}": "%d-%b-%Y",
+    r"\d\d?-[a-z]{3}-\d\d": "%d-%b-%y",
+    r"[a-z]{3}-\d\d?-\d{4}": "%b-%d-%Y",
+    r"[a-z]{3}-\d\d?-\d\d": "%b-%d-%y",
+    r"\d{4}-[a-z]{3}-\d\d?": "%Y-%b-%d",
+    r"\d{4}-w-\d\d?-1": "%G-w-%V-%u",
+}
+_ORDERED_FORMATS = {
+    "dmy": {r"\d\d?-\d\d?-\d{4}": "%d-%m-%Y", r"\d\d?-\d\d?-\d\d": "%d-%m-%y"},
+    "mdy": {r"\d\d?-\d\d?-\d{4}": "%m-%d-%Y", r"\d\d?-\d\d?-\d\d": "%m-%d-%y"},
+    "ymd": {r"\d\d-\d\d?-\d\d?": "%y-%m-%d"},
+}
+_RESPELLINGS = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*": "",
+    r"(\d)(?:st|nd|rd|th)\b": "${1}",
+    rf"({_MONTH})[a-z]*": "-${1}-",
+    r"^(\d{4})-?m(\d\d?)$": "${1}-${2}",
+    r"^(\d{4})[- ]?w(\d\d?)$": "${1}-w-${2}-1",
+    r"^q(\d)[- ]?(\d{4})$": "${2}q${1}",
+    **{rf"^(\d{{4}})[- :]?q{quarter + 1}$": f"${{1}}-{3 * quarter + 1}" for quarter in range(4)},
+    r"[-/., 年月日]+": "-",
+    r"^-|-$": "",
+    r"^(\d{4}-(?:\d\d?|[a-z]{3}))$": "${1}-1",
+    r"^(\d\d?|[a-z]{3})-(\d{4})$": "${2}-${1}-1",
+    r"^([a-z]{3}-\d\d)$": "1-${1}",
+}
+_LAST_SHORT_YEAR = 2039  # a year written 40 is 1940
+
+
+def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
+    """(rows,) datetime64 for a column of dates, or timedelta64 for one of times of day."""
+    column = as_text(columns.by_name[name])
+    if (quick := _parse_iso(column)) is not None:
+        return _without_spreadsheet_epoch(quick)
+    spellings = column.unique(maintain_order=True)
+    places = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
+    text = spellings.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    parts = text.str.extract_groups(_STAMP).struct.unnest()
+    days = {order: _days(parts["date"], order) for order in _possible_orders(parts["date"], reading)}
+    whole = {order: found for order, found in days.items() if not found.has_nulls()}
+    if whole:
+        order = _choose_order(whole, parts, columns, name, places, reading)
+        return _without_spreadsheet_epoch(_instants(whole[order], parts))[places]
+    clock = text.str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    if not clock["hour"].has_nulls():
+        return _time_of_day(clock).view("m8[us]")[places]
+    nearest = min([*days.values(), clock["hour"]], key=pl.Series.null_count)
+    raise ReadError(
+        f"{columns.cell(name, int(nearest.is_null().to_numpy()[places].argmax()))}, which is not a number, date "
+        "or time like the rest. Mend the cell, set `dates` or `time`, or set `time=none` to keep the rows' order."
+    )
+
+
+def settle_zones(wall: Ticks, utc: Ticks) -> Ticks:
+    """Days count on the local calendar, where one may last 23 hours. Anything finer counts in UTC."""
+    return utc if np.ptp(wall.view(np.int64) % DAY) or len(np.unique(wall)) < len(np.unique(utc)) else wall
+
+
+def _parse_iso(column: pl.Series) -> Ticks | None:
+    first = column[0].removesuffix("Z")
+    if first[4:5] != "-" or not (format := _ISO.get(min(len(first), 19))):
+        return None
+    format = format.replace(" ", first[10:11]) + "%.f" * (len(first) > 19) + "Z" * (first != column[0])
+    if first[10:11] not in ("", " ", "T"):
+        return None
+    parsed = column.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    if parsed.has_nulls() or (parsed.dt.year() < 1000).any():
+        return None
+    return parsed.to_numpy()
+
+
+def _without_spreadsheet_epoch(instants: Ticks) -> Ticks:
+    """Spreadsheets keep a time of day as an instant on their day zero."""
+    for epoch in np.array(["1899-12-31", "1899-12-30"], dtype="M8[us]"):
+        if epoch <= instants.min() and instants.max() < np.datetime64("1900-01-03"):
+            return instants - epoch if instants.min() < np.datetime64("1900-01-01") else instants
+    return instants
+
+
+def _possible_orders(dates: pl.Series, reading: Reading) -> list[str]:
+    if reading.options.dates:
+        return [reading.options.dates]
+    if dates.str.contains(r"^\d\d?\. ?\d\d?\. ?\d+$").all():
+        return ["dmy"]  # nobody who writes points puts the month first
+    return ["dmy", "mdy", "ymd"] if dates.str.contains(r"^\d\d-\d\d-\d\d$").all() else ["dmy", "mdy"]
+
+
+def _days(dates: pl.Series, order: str) -> pl.Series:
+    spellings = dates.unique().drop_nulls()
+    respelled = pl.first()
+    for pattern, replacement in _RESPELLINGS.items():
+        respelled = respelled.str.replace_all(pattern, replacement)
+    readings = []
+    for pattern, format in (_FORMATS | _ORDERED_FORMATS[order]).items():
+        day = (
+            pl.when(pl.first().str.contains(f"^{pattern}$"))
+            .then(pl.first())
+            .str.to_date(format, strict=False)
+        )
+        if "%y" in format:
+            day = pl.when(day.dt.year() > _LAST_SHORT_YEAR).then(day.dt.offset_by("-100y")).otherwise(day)
+        readings.append(day)
+    days = spellings.to_frame().select(respelled).select(pl.coalesce(readings)).to_series()
+    return dates.replace_strict(spellings, days, default=None, return_dtype=pl.Date)
+
+
+def _choose_order(
+    days: dict[str, pl.Series],
+    parts: pl.DataFrame,
+    columns: Columns,
+    name: str,
+    places: Ticks,
+    reading: Reading,
+) -> str:
+    """The only order that gives real dates, or the only one that puts them on a regular grid."""
+    first, *others = days
+    if differing := [days[order] != days[first] for order in others if not days[order].equals(days[first])]:
+        occupancy = {order: find_spacing(distinct(_midnights(d))[0]).occupancy for order, d in days.items()}
+        first, second = sorted(occupancy, key=occupancy.__getitem__, reverse=True)[:2]
+        if occupancy[first] < 0.8 or occupancy[second] > 0.2 or days[first].n_unique() < 6:
+            row = int(differing[0].to_numpy()[places].argmax())
+            meanings = [f"{show(_midnights(found)[places[row : row + 1]])[0]}" for found in days.values()]
+            raise ReadError(
+                f"{columns.cell(name, row)}, which may be {' or '.join(meanings)}, and no other date settles "
+                f"it. Set {' or '.join(f'`dates={order}`' for order in days)}."
+            )
+    if parts["date"].str.contains(r"^\d\d?\W+\d\d?\W+\d+$").any():
+        reading.layout.dates = first
+    return first
+
+
+def _midnights(days: pl.Series) -> Ticks:
+    return days.to_numpy().astype("M8[us]")
+
+
+def _instants(days: pl.Series, parts: pl.DataFrame) -> Ticks:
+    wall = _midnights(days) + _time_of_day(parts).view("m8[us]")
+    if not parts["sign"].count():
+        return wall
+    minutes = _field("zone_hour") * 60 + _field("zone_minute")
+    offset = parts.select(pl.when(pl.col("sign") == "-").then(-minutes).otherwise(minutes)).to_series()
+    return settle_zones(wall, wall - offset.to_numpy().astype(np.int64).astype("m8[m]"))
+
+
+def _time_of_day(parts: pl.DataFrame) -> Ticks:
+    """Microseconds since midnight."""
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(_field("hour")).otherwise(_field("hour") % 12 + 12 * (half == "pm"))
+    seconds = (hour * 60 + _field("minute")) * 60 + _field("second")
+    return parts.select((seconds * 1e6).round().cast(pl.Int64)).to_series().to_numpy()
+
+
+def _field(name: str) -> pl.Expr:
+    return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)

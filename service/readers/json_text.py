@@ -1,0 +1,202 @@
+"""JSON and JSON Lines: a nested array, rows as objects, an object of columns, or `{values, variables}`."""
+
+import re
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic_core import from_json
+
+from engine.series import Array, listed
+from service.readers.arrays import from_array, from_arrays
+from service.readers.columns import Columns, find_names, from_frame
+from service.readers.errors import ReadError, TooLargeError
+from service.readers.reading import Reading, Table
+from service.readers.table import from_columns
+from service.readers.text import TextFile
+
+_OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|[-\d.eE+]+\s*[,\]]|null|NaN))')
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
+_BLOCK_BYTES = 1 << 20
+
+
+def is_json(file: TextFile) -> bool:
+    with file.open() as text:
+        return bool(_OPENING.match(text.read(4096)))
+
+
+def read_json(file: TextFile, reading: Reading) -> Table:
+    with file.open() as text:
+        data = text.read().encode()
+    documents = _check_structure(data, reading)
+    if documents > 1 or reading.options.format == "jsonl":
+        reading.layout.format = "jsonl"
+        lines = enumerate(data.splitlines(), 1)
+        return _from_list([_parse(line, f"Line {n}") for n, line in lines if line.strip()], None, reading)
+    reading.layout.format = "json"
+    document = _parse(data, "The file")
+    return (
+        _from_object(document, reading) if isinstance(document, dict) else _from_list(document, None, reading)
+    )
+
+
+def _check_structure(data: bytes, reading: Reading) -> int:
+    """Apply the limits before any object is built, and count the documents."""
+    marks = _STRING.sub(b"", data).translate(None, _NOT_STRUCTURE)
+    reading.allow_cells(marks.count(b","), "The file holds at least")
+    brackets = np.frombuffer(marks.replace(b",", b""), np.uint8)
+    depth = documents = 0
+    for at in range(0, len(brackets), _BLOCK_BYTES):
+        block = brackets[at : at + _BLOCK_BYTES]
+        depths = depth + np.cumsum(np.where((block == ord("[")) | (block == ord("{")), 1, -1))
+        if depths.max() > reading.limits.max_nesting:
+            raise TooLargeError(
+                f"The JSON is nested deeper than the limit of {reading.limits.max_nesting} (`max_nesting`)."
+            )
+        depth, documents = depths[-1], documents + int(np.count_nonzero(depths == 0))
+    return documents
+
+
+def _parse(data: bytes, where: str) -> Any:
+    try:
+        return from_json(data, allow_inf_nan=True)  # Python writes NaN, which strict parsers refuse
+    except ValueError as error:
+        raise ReadError(f"{where} is not valid JSON: {error}.") from error
+
+
+def _from_object(document: dict[str, Any], reading: Reading) -> Table:
+    lists = [key for key, value in document.items() if isinstance(value, list)]
+    tables = [key for key in lists if document[key] and isinstance(document[key][0], list | dict)]
+    if reading.options.key is not None:
+        tables = find_names([reading.options.key], lists, "key")
+    elif "values" in tables or ("values" in lists and set(lists) <= {"values", "variables"}):
+        tables = ["values"]
+    if len(tables) > 1:
+        raise ReadError(f"The file holds {listed(tables)}. Choose one with `key`.")
+    if not tables:
+        return from_columns(_from_column_object(document, reading), reading)
+    reading.layout.key = tables[0]
+    rows, names = document[tables[0]], document.get("variables", document.get("columns"))
+    if names is not None and not (
+        isinstance(names, list) and all(isinstance(name, str | int) for name in names)
+    ):
+        raise ReadError("`variables` must be a list of names.")
+    if "columns" in document and names:  # a table, as pandas splits it
+        cells = _transposed(rows, len(names))
+        index = [document["index"]] if "index" in lists else []
+        return from_columns(_columns([""] * len(index) + names, index + cells, reading), reading)
+    return _from_list(rows, None if names is None else [str(name) for name in names], reading)
+
+
+def _from_column_object(document: dict[str, Any], reading: Reading) -> Columns:
+    """`{name: [cells]}`, or `{name: {row: cell}}` as pandas writes by default."""
+    if document and all(isinstance(column, dict) for column in document.values()):
+        index = list(dict.fromkeys(chain.from_iterable(document.values())))
+        reading.allow_cells(len(index) * len(document))
+        cells = [[column.get(row) for row in index] for column in document.values()]
+        dated = all(row.isdigit() and len(row) > 11 for row in index)  # milliseconds since 1970
+        return _columns(["timestamp" if dated else "", *document], [index, *cells], reading)
+    lists = {name: column for name, column in document.items() if isinstance(column, list)}
+    if not lists:
+        raise ReadError("The JSON object holds no list. Send `{values, variables}`, or a list of rows.")
+    return _columns(list(lists), list(lists.values()), reading)
+
+
+def _from_list(items: Any, names: list[str] | None, reading: Reading) -> Table:
+    if not isinstance(items, list) or not items:
+        raise ReadError(
+            "The JSON holds no data. Send a nested array, a list of rows or `{values, variables}`."
+        )
+    first = items[0]
+    if isinstance(first, dict):
+        return from_columns(_from_records(items, reading), reading)
+    if isinstance(first, list) and first and isinstance(first[0], list):
+        arrays = [_array(item, f"Series {index}", reading) for index, item in enumerate(items)]
+        if len({array.shape for array in arrays}) > 1:
+            return from_arrays(arrays, reading, names)
+        return from_array(np.stack(arrays), reading, names)
+    options = reading.options
+    if isinstance(first, list) and (
+        options.series or options.time or options.variable or str in map(type, first)
+    ):
+        return from_columns(_from_rows(items, names, reading), reading)
+    if isinstance(first, list) and options.axes == "series,time":
+        arrays = [_array(item, f"Series {index}", reading) for index, item in enumerate(items)]
+        return from_arrays(arrays, reading, names)
+    return from_array(_array(items, "The array", reading), reading, names)
+
+
+def _from_rows(rows: list[Any], names: list[str] | None, reading: Reading) -> Columns:
+    """Rows as lists with text in them. The first is a header if it is all text and the second is not."""
+    headed = reading.options.header
+    if headed is None and len(rows) > 1 and isinstance(rows[1], list):
+        headed = set(map(type, rows[0])) == {str} and all(not cell[:1].isdigit() for cell in rows[0])
+    if headed and names is None:
+        names, rows = rows[0], rows[1:]
+    names = names or [f"x{j + 1}" for j in range(len(rows[0]))]
+    return _columns(names, _transposed(rows, len(names)), reading)
+
+
+def _from_records(records: list[Any], reading: Reading) -> Columns:
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise ReadError(f"Row {number} is not an object, as the first row is.")
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    reading.allow_cells(len(records) * len(names))
+    return _columns(names, [[record.get(name) for record in records] for name in names], reading)
+
+
+def _transposed(rows: list[Any], width: int) -> list[list[Any]]:
+    _check_rows(rows, width, "The table")
+    return [[row[j] for row in rows] for j in range(width)]
+
+
+def _check_rows(rows: list[Any], width: int, where: str) -> None:
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != width:
+            raise ReadError(f"{where}: row {number} is not a list of {width} values, as the others are.")
+
+
+def _columns(names: list[Any], cells: list[list[Any]], reading: Reading) -> Columns:
+    for name, column in zip(names, cells, strict=True):
+        if len(column) != len(cells[0]):
+            raise ReadError(f"{name!r} has {len(column)} values, and {names[0]!r} has {len(cells[0])}.")
+    frame = pl.DataFrame([_column(str(j), column) for j, column in enumerate(cells)])
+    return from_frame(frame, [str(name) for name in names], reading)
+
+
+def _column(name: str, cells: list[Any]) -> pl.Series:
+    types = set(map(type, cells)) - {type(None)}
+    if types == {int} and max(abs(cell or 0) for cell in cells) < 2**63:
+        return pl.Series(name, cells, pl.Int64)
+    if float in types and types <= {int, float}:
+        return pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
+
+
+def _array(items: Any, where: str, reading: Reading) -> Array:
+    try:
+        return np.array(items, dtype=float)
+    except (ValueError, TypeError, OverflowError):
+        if not isinstance(items, list):
+            raise ReadError(f"{where} is not a list of rows.") from None
+    rows = items if isinstance(items[0], list) else [[item] for item in items]
+    _check_rows(rows, len(rows[0]), where)
+    cells = [
+        [_number(cell, where, i, j, reading) for j, cell in enumerate(row)] for i, row in enumerate(rows)
+    ]
+    return np.array(cells) if rows is items else np.array(cells).ravel()
+
+
+def _number(cell: Any, where: str, row: int, column: int, reading: Reading) -> float:
+    if cell is None or str(cell).strip().lower() in reading.missing_words:
+        return np.nan
+    try:
+        return float(cell)
+    except (ValueError, TypeError, OverflowError):
+        raise ReadError(
+            f"{where}: row {row + 1}, column {column + 1} holds {str(cell)[:60]!r}, which is not a number. Mend the "
+            "cell, or name it in `missing`."
+        ) from None

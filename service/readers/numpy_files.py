@@ -1,0 +1,85 @@
+"""NPY and NPZ. Neither is ever unpickled."""
+
+import zipfile
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from service.readers.arrays import choose_key, from_array
+from service.readers.columns import from_frame
+from service.readers.errors import ReadError
+from service.readers.reading import Reading, Table
+from service.readers.table import from_columns
+
+
+def read_npy(path: Path, reading: Reading) -> Table:
+    with path.open("rb") as file:
+        _checked_header(file, path.stat().st_size, reading)
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    table = _from_any(array, reading)
+    values = table.series.values
+    # The values are the file's own bytes only if no step on the way had to copy them.
+    unchanged = array.flags.c_contiguous and values.size == array.size and np.may_share_memory(values, array)
+    return replace(
+        table, verbatim=bool(unchanged and array.dtype == "<f8" and not reading.layout.compression)
+    )
+
+
+def read_npz(path: Path, reading: Reading) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        members = {
+            m.filename.removesuffix(".npy"): m for m in archive.infolist() if m.filename.endswith(".npy")
+        }
+        headers = {}
+        for key, member in members.items():
+            with archive.open(member) as file:
+                headers[key] = _header(file)
+
+        def load(key: str) -> NDArray[Any]:
+            with archive.open(members[key]) as file:
+                _checked_header(file, members[key].file_size, reading)
+                file.seek(0)
+                return npy.read_array(file, allow_pickle=False)
+
+        key = choose_key(
+            {key: shape for key, (shape, dtype) in headers.items() if dtype.kind not in "US"}, reading
+        )
+        named = "variables" in headers and headers["variables"][1].kind in "US"
+        return _from_any(
+            load(key), reading, load("variables").astype(str).ravel().tolist() if named else None
+        )
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    return shape, dtype
+
+
+def _checked_header(file: IO[bytes], size: int, reading: Reading) -> None:
+    shape, dtype = _header(file)
+    if dtype.hasobject:
+        raise ReadError(
+            "The array holds Python objects, which are never unpickled. Save an array of numbers, with NaN after "
+            "the end of a shorter series."
+        )
+    reading.allow_cells(prod(shape) * len(dtype.names or "x"), "The array's header declares")
+    if prod(shape) * dtype.itemsize > size - file.tell():
+        raise ReadError(f"The file is cut short: it is too small for its array of shape {shape}.")
+
+
+def _from_any(array: NDArray[Any], reading: Reading, names: list[str] | None = None) -> Table:
+    if array.dtype.names and array.ndim == 1:
+        fields = [
+            array[name].astype(str if array[name].dtype.kind in "SM" else array[name].dtype.newbyteorder("="))
+            for name in array.dtype.names
+        ]
+        frame = pl.DataFrame(dict(zip(array.dtype.names, fields, strict=True)))
+        return from_columns(from_frame(frame, array.dtype.names, reading), reading)
+    return from_array(array, reading, names)

@@ -1,0 +1,228 @@
+"""Decide which columns name the series, give the time, or hold a melted table's variables and values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from engine.series import listed
+from service.readers.cells import (
+    LIKELY_ID_NAMES,
+    LIKELY_TIME_NAMES,
+    SERIES_NAMES,
+    TIME_NAMES,
+    is_date_or_clock,
+    plain_name,
+)
+from service.readers.columns import Columns, find_names, loose
+from service.readers.errors import ReadError
+from service.readers.options import ReadOptions
+from service.readers.reading import Reading
+from service.readers.spacing import distinct, find_spacing
+
+_VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "measure", "parameter")
+_CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
+_CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora", "clock", "hour")
+_FAMILIAR = {
+    *SERIES_NAMES,
+    *TIME_NAMES,
+    *LIKELY_TIME_NAMES,
+    *LIKELY_ID_NAMES,
+    *_VARIABLE_NAMES,
+    *_CLOCK_NAMES,
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    series: list[str]
+    time: list[str]
+    variable: str | None
+    value: str | None
+    rest: list[str]  # the variables, and labels to be left out
+
+    @property
+    def keyed(self) -> bool:
+        return bool(self.series or self.time or self.variable)
+
+
+def possible_labels(names: Sequence[str], options: ReadOptions) -> list[str]:
+    return _called(names, [*options.series, options.variable or ""], {*SERIES_NAMES, *_VARIABLE_NAMES})
+
+
+def possible_times(names: Sequence[str], options: ReadOptions) -> list[str]:
+    return _called(names, options.time, set(TIME_NAMES))
+
+
+def _called(names: Sequence[str], given: Sequence[str], obvious: set[str]) -> list[str]:
+    found = [name for name, plain in _familiar(tuple(names)).items() if plain in obvious]
+    wanted = {loose(name) for name in given if name}
+    return found + [name for name in names if loose(name) in wanted] if wanted else found
+
+
+@lru_cache(maxsize=1)
+def _familiar(names: tuple[str, ...]) -> dict[str, str]:
+    """The plain form of each name that may mean a role."""
+    return {name: plain for name in names if (plain := plain_name(name)) in _FAMILIAR or plain == "value"}
+
+
+def assign_roles(columns: Columns, reading: Reading) -> Roles:
+    options, names = reading.options, columns.frame.columns
+    series, time = (_given(getattr(options, role), names, role) for role in ("series", "time"))
+    variable = find_names([options.variable] if options.variable is not None else [], names, "variable")
+    value = find_names([options.value] if options.value is not None else [], names, "value")
+    given = [*series, *time, *variable, *value]
+    if len(set(given)) < len(given):
+        raise ReadError("A column can be only one of `series`, `time`, `variable` and `value`.")
+    taken = {*given, *_called(names, options.columns, set())} if options.columns else set(given)
+    free = {name: plain for name, plain in _familiar(tuple(names)).items() if name not in taken}
+    if not variable:
+        variable, value = _melted_pair(columns, free)
+    if not options.series:
+        series = [name for name, plain in free.items() if plain in SERIES_NAMES and _repeats(columns, name)]
+    if not options.time:
+        time = _find_time(columns, free, {*taken, *series, *variable, *value}, [*series, *variable])
+    used = {*series, *time, *variable, *value}
+    rest = [name for name in names if name not in used]
+    return Roles(series, time, next(iter(variable), None), next(iter(value), None), rest)
+
+
+def _given(wanted: list[str], names: list[str], option: str) -> list[str]:
+    return [] if wanted in (["none"], [""]) and "none" not in names else find_names(wanted, names, option)
+
+
+def _melted_pair(columns: Columns, free: dict[str, str]) -> tuple[list[str], list[str]]:
+    values = [name for name, plain in free.items() if plain == "value"]
+    variables = [name for name, plain in free.items() if plain in _VARIABLE_NAMES and _repeats(columns, name)]
+    named = [name for name in variables if free[name] == "variable"]
+    variables = named or [name for name in variables if _numbers(columns.by_name[name].head(5)) is None]
+    return (variables, values) if len(variables) == len(values) == 1 else ([], [])
+
+
+def _repeats(columns: Columns, name: str) -> bool:
+    """Labels repeat. A column called `id` or `trial` that never does is a row number."""
+    column = columns.by_name[name]
+    return column.head(100).n_unique() < min(len(column), 100) // 2 or 1.2 * column.n_unique() <= len(column)
+
+
+def _find_time(columns: Columns, free: dict[str, str], taken: set[str], labels: list[str]) -> list[str]:
+    """The first candidate that tells the rows apart about as well as any."""
+    free = {name: plain for name, plain in free.items() if name not in taken}
+    candidates = list(dict.fromkeys(_time_candidates(columns, free, taken, labels)))
+    if len(candidates) < 2:
+        return list(candidates[0]) if candidates else []
+    frames = (pl.DataFrame([columns.by_name[name] for name in (*labels, *names)]) for names in candidates)
+    counts = [frame.n_unique() for frame in frames]
+    return next(
+        list(names) for names, count in zip(candidates, counts, strict=True) if count >= 0.8 * max(counts)
+    )
+
+
+def _time_candidates(
+    columns: Columns, free: dict[str, str], taken: set[str], labels: list[str]
+) -> Iterator[tuple[str, ...]]:
+    named = {plain: name for name, plain in reversed(free.items())}
+    dated = [name for name, column in columns.by_name.items() if name not in taken and _holds_dates(column)]
+    clock = next((named[plain] for plain in _CLOCK_NAMES if plain in named), None)
+    day = next((name for name in [named.get("date"), *dated] if name and name != clock), None)
+    obvious = [(named[plain],) for plain in TIME_NAMES if plain in named]
+    if day and clock and clock in dated:
+        yield day, clock
+    calendar = tuple(named[plain] for plain in _CALENDAR_NAMES if plain in named)
+    if "year" in named and len(calendar) > 1 and not day:
+        yield (*calendar, clock) if clock and clock in dated else calendar
+    yield from obvious
+    yield from ((name,) for name in dated[:3])
+    for plain in LIKELY_TIME_NAMES:
+        if plain in named and _counts_time(columns, named[plain], labels):
+            yield (named[plain],)
+    if day and clock:
+        yield day, clock, *([named["minute"]] if "minute" in named else [])
+    elif len(calendar) > 1:
+        yield calendar
+
+
+def _holds_dates(column: pl.Series) -> bool:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column.dtype.is_temporal()
+    return any(cell and is_date_or_clock(cell) for cell in column.head(2))
+
+
+def _counts_time(columns: Columns, name: str, labels: list[str]) -> bool:
+    """Whether the values fill a regular grid, or rise within each series."""
+    numbers = _numbers(columns.by_name[name])
+    if numbers is None or numbers.n_unique() < 2:
+        return False
+    frame = pl.DataFrame([numbers, *(columns.by_name[label] for label in labels)]).drop_nulls(name)
+    if name != "T":  # a temperature may rise too
+        moves = pl.first().diff().over(labels) if labels else pl.first().diff()
+        if frame.select((moves >= 0).all() & ((moves > 0).mean() > 0.5)).item():
+            return True
+        if labels and 2 * numbers.n_unique() <= len(frame) == frame.n_unique():
+            return True
+    regular = find_spacing(distinct(frame[name].to_numpy())[0]).occupancy >= 0.75
+    return regular and frame.n_unique() >= 0.8 * len(frame)
+
+
+def _numbers(column: pl.Series) -> pl.Series | None:
+    """A rough reading as numbers, good enough to judge a column by."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        column = column.cast(pl.String).str.strip_chars().str.replace(",", ".")
+    elif not column.dtype.is_numeric():
+        return None
+    numbers = column.cast(pl.Float64, strict=False)
+    numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
+    return numbers if 2 * numbers.count() > len(numbers) else None
+
+
+def row_numbers(columns: Columns, roles: Roles) -> list[str]:
+    """Columns that only number the rows: an unnamed first one, or a count called `id`, `index` or the like."""
+    names = columns.frame.columns
+    named = [
+        name for name, plain in _familiar(tuple(names)).items() if plain in (*SERIES_NAMES, "index", "step")
+    ]
+    found = []
+    for name in [names[0], *named] if names[0] in columns.unnamed else named:
+        numbers = _numbers(columns.by_name[name])
+        if numbers is None or numbers.has_nulls() or (numbers != numbers.round()).any():
+            continue
+        if name in columns.unnamed or (np.diff(np.sort(numbers.to_numpy())) == 1).all():
+            found.append(name)
+    return [name for name in found if name in roles.rest]
+
+
+def warn_of_keys(columns: Columns, names: list[str], values: np.ndarray, reading: Reading) -> None:
+    """Say so where a variable looks like an id or a time."""
+    familiar = _familiar(tuple(columns.frame.columns))
+    head = values[:100]
+    with np.errstate(invalid="ignore"):
+        moves = np.diff(head, axis=0)
+        even = (np.abs(moves - moves[:1]) < 0.01 * moves[:1]).all(axis=0) & (len(head) > 4)
+    suspects = [
+        name
+        for name, counts in zip(names, even, strict=True)
+        if counts or name.lower().endswith(("_id", " id")) or (name != "T" and _names_key(familiar.get(name)))
+    ]
+    if len(names) > 1 and names[0] not in suspects and _stands_in_runs(values[:, 0]):
+        suspects.insert(0, names[0])
+    if suspects:
+        reading.warn(
+            "possible_key",
+            f"{listed(suspects)} may be a time or an id, but was read as a variable. If so, name it in `time` "
+            "or `series`. If not, list the variables in `columns`.",
+        )
+
+
+def _names_key(plain: str | None) -> bool:
+    return plain is not None and plain not in ("value", *_VARIABLE_NAMES)
+
+
+def _stands_in_runs(column: np.ndarray) -> bool:
+    """Whole numbers that only rise, in runs, as the ids of stacked series do."""
+    head = column[:100]
+    if not (head == np.rint(head)).all():
+        return False
+    moves = np.diff(column)
+    return bool((moves >= 0).all() and 0 < 3 * np.count_nonzero(moves) < len(column))

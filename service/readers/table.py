@@ -1,0 +1,191 @@
+"""Turn a wide, long or melted table into series."""
+
+import numpy as np
+
+from engine.series import Array, Indices, Series, listed
+from service.readers.align import Placement, place_by_time, place_in_order
+from service.readers.arrays import cut_into_periods, from_array
+from service.readers.columns import Columns, find_names
+from service.readers.errors import ReadError
+from service.readers.labels import Labels, read_labels
+from service.readers.numbers import missing_by_column, to_numbers
+from service.readers.reading import MOST_LISTED, Reading, Table
+from service.readers.roles import Roles, assign_roles, row_numbers, warn_of_keys
+from service.readers.spacing import Ticks, distinct
+from service.readers.times import past_midnight, read_times
+from service.readers.trim import trim, without_empty_rows
+
+
+def from_columns(columns: Columns, reading: Reading) -> Table:
+    columns, blank = trim(columns, reading)
+    if reading.options.axes not in (None, "time,variable"):
+        return _from_matrix(columns.keep(~blank), reading)
+    filled = columns.keep(~blank)
+    roles = assign_roles(filled, reading)
+    columns = filled if roles.keyed else without_empty_rows(columns, blank, reading)
+    layout = reading.layout
+    layout.shape = "melted" if roles.variable else "long" if roles.series else "wide"
+    layout.series, layout.time, layout.variable, layout.value = (
+        roles.series,
+        roles.time,
+        roles.variable,
+        roles.value,
+    )
+    series, missing = (_from_melted if roles.variable else _from_wide)(columns, roles, reading)
+    return reading.table(cut_into_periods(series, reading), missing)
+
+
+def _from_matrix(columns: Columns, reading: Reading) -> Table:
+    values, names = to_numbers(columns, columns.frame.columns, reading, required=False)
+    used = missing_by_column(values, names, columns.rows) < len(values)
+    used &= [name not in columns.unnamed for name in names]
+    kept = {name for name, keep in zip(names, used, strict=True) if keep}
+    _drop_labels([name for name in columns.frame.columns if name not in kept], reading)
+    return from_array(values[:, used], reading)
+
+
+def _from_wide(columns: Columns, roles: Roles, reading: Reading) -> tuple[Series, int]:
+    values, names, missing = _read_variables(columns, roles, reading)
+    if not roles.keyed and reading.options.align != "time":
+        return Series(values, np.array([len(values)]), tuple(names)), missing
+    series, _, times = _read_keys(columns, roles, reading)
+    placement = _place(series, series.codes, times, len(names), reading)
+    height = int(placement.lengths.sum())
+    if height != len(values) or (np.diff(placement.rows) != 1).any():
+        values = _scatter(values, placement.rows, height, columns, names, reading)
+        missing = int(np.count_nonzero(np.isnan(values)))
+    return Series(values, placement.lengths, tuple(names)), missing
+
+
+def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Series, int]:
+    assert roles.variable and roles.value
+    if reading.options.columns:
+        labels = read_labels(columns, [roles.variable], reading)
+        chosen = find_names(reading.options.columns, labels.names.to_list(), "columns")
+        columns = columns.keep(labels.names.is_in(chosen).to_numpy()[labels.codes])
+    _drop_labels(roles.rest, reading)
+    values, _ = to_numbers(columns, [roles.value], reading, required=True)
+    missing_by_column(values, [roles.value], columns.rows)
+    series, variables, times = _read_keys(columns, roles, reading)
+    names, codes = variables.names.to_list(), variables.codes
+    if reading.options.columns:
+        place = {name: index for index, name in enumerate(name for name in chosen if name in set(names))}
+        names, codes = list(place), np.array([place[name] for name in names])[codes]
+    placement = _place(series, distinct(series.codes * len(names) + codes)[1], times, len(names), reading)
+    size = int(placement.lengths.sum()) * len(names)
+    cells = _scatter(values, placement.rows * len(names) + codes, size, columns, [roles.value], reading)
+    missing = int(np.count_nonzero(np.isnan(cells)))
+    return Series(cells.reshape(-1, len(names)), placement.lengths, tuple(names)), missing
+
+
+def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[Array, list[str], int]:
+    """The values in the file's order of rows, their names, and the number of missing cells."""
+    if reading.options.columns:
+        keys = {*roles.series, *roles.time}
+        chosen = find_names(reading.options.columns, columns.frame.columns, "columns")
+        values, names = to_numbers(
+            columns, [name for name in chosen if name not in keys], reading, required=True
+        )
+        missing = missing_by_column(values, names, columns.rows)
+    else:
+        reading.layout.dropped = row_numbers(columns, roles)
+        wanted = [name for name in roles.rest if name not in reading.layout.dropped]
+        values, names = to_numbers(columns, wanted, reading, required=False)
+        numeric = set(names)
+        _drop_labels([name for name in wanted if name not in numeric], reading)
+        missing = missing_by_column(values, names, columns.rows)
+        if (empty := missing == len(values)).any():
+            _drop_empty([names[j] for j in np.flatnonzero(empty)], columns, reading)
+            values, missing = values.compress(~empty, axis=1), missing[~empty]
+            names = [names[j] for j in np.flatnonzero(~empty)]
+        warn_of_keys(columns, names, values, reading)
+    if not names:
+        raise ReadError(
+            f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}. Check "
+            "`separator`, `series`, `time` and `columns`."
+        )
+    return values, names, int(missing.sum())
+
+
+def _drop_labels(names: list[str], reading: Reading) -> None:
+    if names:
+        reading.layout.dropped = [*reading.layout.dropped, *names][:MOST_LISTED]
+        reading.warn(
+            "dropped_columns",
+            f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives the "
+            "step, name it in `series` or `time`.",
+        )
+
+
+def _drop_empty(names: list[str], columns: Columns, reading: Reading) -> None:
+    reading.layout.dropped = [*reading.layout.dropped, *names][:MOST_LISTED]
+    if named := [name for name in names if name not in columns.unnamed and name != f"x{columns.frame.width}"]:
+        reading.warn("empty_columns", f"The columns {listed(named)} hold no values, and were left out.")
+
+
+def _read_keys(columns: Columns, roles: Roles, reading: Reading) -> tuple[Labels, Labels, Ticks | None]:
+    """Each row's series, variable and time."""
+    series = read_labels(columns, roles.series, reading)
+    variables = read_labels(columns, [roles.variable] if roles.variable else [], reading)
+    times = read_times(columns, roles.time, reading) if roles.time else None
+    if times is not None:
+        series = _merge_cases(series, variables, times, reading)
+        variables = _merge_cases(variables, series, times, reading)
+        times = past_midnight(times, series.codes * len(variables.names) + variables.codes, reading)
+    if roles.series:
+        reading.layout.series_labels = series.names.head(MOST_LISTED).to_list()
+    return series, variables, times
+
+
+def _merge_cases(labels: Labels, others: Labels, times: Ticks, reading: Reading) -> Labels:
+    """`a` and `A` are one label typed in two ways, unless both have a row at the same time."""
+    if (merged := labels.ignoring_case()) is None:
+        return labels
+    moments = distinct(times)[1]
+    slots = distinct(others.codes * len(times) + moments)[1] * len(labels.names)
+    if len(distinct(slots + merged.codes)[0]) < len(distinct(slots + labels.codes)[0]):
+        return labels
+    reading.warn("merged_labels", "Labels that differ only in letter case were taken to be the same.")
+    return merged
+
+
+def _place(series: Labels, groups: Indices, times: Ticks | None, width: int, reading: Reading) -> Placement:
+    if times is None:
+        return place_in_order(series, groups, width, reading)
+    return place_by_time(series, times, width, reading)
+
+
+def _scatter(
+    values: Array, places: Indices, height: int, columns: Columns, names: list[str], reading: Reading
+) -> Array:
+    """Put each row in its place. Rows that share a place must agree."""
+    placed = np.full((height, values.shape[1]), np.nan)
+    placed[places] = values
+    occupied = np.zeros(height, dtype=bool)
+    occupied[places] = True
+    if repeats := len(places) - int(np.count_nonzero(occupied)):
+        kept = placed[places]
+        if (differs := (kept != values) & ~(np.isnan(kept) & np.isnan(values))).any():
+            row, column = divmod(int(differs.argmax()), values.shape[1])
+            raise _conflict(
+                columns, row, int(np.flatnonzero(places == places[row])[-1]), names[column], reading
+            )
+        reading.layout.merged_rows = repeats
+        reading.warn(
+            "duplicate_rows", f"{repeats:,} rows repeat another row's time and values, and were merged."
+        )
+    return placed
+
+
+def _conflict(columns: Columns, first: int, second: int, name: str, reading: Reading) -> ReadError:
+    layout, cells = reading.layout, columns.by_name
+    keys = [*layout.series, *layout.time, *([layout.variable] if layout.variable else [])]
+    shared = ", ".join(f"{key} {str(cells[key][first])[:60]}" for key in keys)
+    apart = [label for label in layout.dropped if cells[label][first] != cells[label][second]]
+    hint = f" They also differ in {listed(apart)}." if apart else ""
+    return ReadError(
+        f"Rows {columns.rows[first]} and {columns.rows[second]} are both for {shared}, but column {name!r} holds "
+        f"{cells[name][first]} in one and {cells[name][second]} in the other.{hint} Name the columns that tell "
+        "them apart in `series` or `time`, or in `variable` and `value` for a melted table. Or remove one row, "
+        "or set `time=none` to keep the rows' order."
+    )

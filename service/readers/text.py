@@ -1,0 +1,96 @@
+"""Open a text file, and tell from its first lines how its cells are parted."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+
+from service.readers.cells import Kind, is_comment, kind_of
+from service.readers.errors import ReadError, TooLargeError
+from service.readers.heading import SAMPLE_ROWS
+from service.readers.reading import Reading
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the likeliest first
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_DETECTED_BYTES = 1 << 21
+_LONGEST_LINE = 1 << 25
+_SAMPLE_CHARACTERS = 1 << 19
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    def open(self) -> TextIO:
+        return self.path.open(encoding=self.encoding, newline="")
+
+    def lines(self) -> Iterator[str]:
+        with self.open() as file:
+            for line in iter(partial(file.readline, _LONGEST_LINE), ""):
+                if len(line) == _LONGEST_LINE:
+                    raise TooLargeError(f"A line is longer than the limit of {_LONGEST_LINE:,} characters.")
+                yield line
+
+
+def open_text(path: Path, reading: Reading) -> TextFile:
+    with path.open("rb") as file:
+        head = file.read(_DETECTED_BYTES)
+    found = chardet.detect(head, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    encoding = reading.options.encoding or found
+    if encoding is None:
+        raise ReadError(
+            "The file is neither text nor a known format: CSV, JSON, Parquet, Arrow, XLSX, XLS, NPY, NPZ or MAT."
+        )
+    reading.layout.encoding = encoding.lower().replace("ascii", "utf-8")
+    return TextFile(path, reading.layout.encoding)
+
+
+def first_lines(file: TextFile, skip: int) -> list[str]:
+    """Enough lines to judge by, however long they are and however many comments come first."""
+    lines: list[str] = []
+    counted = characters = 0
+    for line in file.lines():
+        lines.append(line)
+        if len(lines) > skip:
+            counted += bool(line.strip()) and not line.startswith(("#", "%"))
+            characters += len(line)
+        long_enough = characters > _SAMPLE_CHARACTERS * (1 if counted >= 8 else 64)
+        if counted == SAMPLE_ROWS or long_enough or len(lines) > skip + 100 * SAMPLE_ROWS:
+            break
+    return lines
+
+
+def split(lines: Iterable[str], separator: str) -> "csv._reader":  # type: ignore[name-defined]
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def find_separator(lines: list[str], reading: Reading) -> str:
+    """The separator that leaves the most text in cells that are numbers or dates."""
+    if name := reading.options.separator or ("tab" if reading.options.format == "tsv" else None):
+        return SEPARATORS[name]
+    if lines and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?[\r\n]*', lines[0])):
+        return declared[1]
+    filled = [line[:500] for line in lines[reading.options.skip :] if line.strip() and not is_comment([line])]
+    body = filled[len(filled) // 2 :][-20:]
+    scores = {}
+    for separator in SEPARATORS.values():
+        rows = [next(split([line], separator)) for line in body]
+        if 2 * sum(len(row) > 1 for row in rows) > len(rows):
+            scores[separator] = sum(len(c.strip()) for row in rows for c in row if kind_of(c) is Kind.VALUE)
+    best = max(scores, key=scores.__getitem__, default=",")
+    return ";" if best in ", " and _is_one_column(filled, body, best) else best
+
+
+def _is_one_column(lines: list[str], body: list[str], separator: str) -> bool:
+    """A lone name above cells such as 1,5 or 1 500, which only look like two."""
+    if not lines or separator in lines[0].strip() or kind_of(lines[0]) is not Kind.WORD:
+        return False
+    return all(kind_of(line) is not Kind.WORD for line in [*lines[1:3], *body])

@@ -1,0 +1,191 @@
+"""Turn the time columns into one time for each row."""
+
+import numpy as np
+import polars as pl
+
+from engine.series import Indices, listed
+from service.readers.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
+from service.readers.columns import Columns
+from service.readers.dates import parse_dates, settle_zones
+from service.readers.errors import ReadError
+from service.readers.numbers import as_text, to_numbers
+from service.readers.reading import Reading
+from service.readers.spacing import DAY, Ticks, distinct
+
+# The parts of a date that may stand in columns of their own, with their least and greatest values.
+CALENDAR = {
+    "year": (1, 9999),
+    "quarter": (1, 4),
+    "month": (1, 12),
+    "week": (1, 53),
+    "day": (1, 366),
+    "hour": (0, 24),
+    "minute": (0, 59),
+    "second": (0, 60),
+}
+_MICROSECONDS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
+
+
+def read_times(columns: Columns, names: list[str], reading: Reading) -> Ticks:
+    parts = {name: _read_column(columns, name, reading) for name in names}
+    if len(parts) == 1:
+        return parts[names[0]]
+    if (instants := _combine(parts, columns)) is not None:
+        return instants
+    reading.warn(
+        "time_unchecked",
+        f"The columns {listed(names)} do not make a date, so they only order the rows, and absent rows cannot "
+        "be noticed. To have them checked, give one column of times.",
+    )
+    ranks = np.zeros(columns.frame.height, dtype=np.int64)
+    for part in parts.values():
+        values, places = distinct(part)
+        ranks = distinct(ranks * len(values) + places)[1]
+    return ranks
+
+
+def past_midnight(times: Ticks, groups: Indices, reading: Reading) -> Ticks:
+    """Times of day that run on from 23:59 to 00:00 belong to the next day, and not before the first."""
+    if times.dtype.kind != "m":
+        return times
+    order = np.argsort(groups, kind="stable")
+    same = np.diff(groups[order]) == 0
+    moves = np.diff(times[order].view(np.int64)) * same
+    wraps = moves < 0
+    longest = moves.max(initial=0)
+    if (
+        not wraps.any()
+        or not 0 < longest < DAY // 2
+        or (moves[wraps] + DAY > max(2 * longest, DAY // 24)).any()
+    ):
+        return times
+    days = np.append(0, np.cumsum(wraps))
+    days -= np.maximum.accumulate(days * np.append(True, ~same))
+    reading.warn("past_midnight", "The times of day pass midnight, so later rows were put on the next day.")
+    return times + (days * DAY).view("m8[us]")[np.argsort(order)]
+
+
+def _read_column(columns: Columns, name: str, reading: Reading) -> Ticks:
+    column = columns.by_name[name]
+    if column.has_nulls():
+        raise _no_time(columns, name, column.is_null().to_numpy())
+    if column.dtype.is_temporal():
+        return _read_temporal(column)
+    if column.dtype.is_integer():
+        return _read_whole(column.cast(pl.Int64).to_numpy())
+    if not column.dtype.is_numeric():
+        column = as_text(column)
+        if any(map(is_date_or_clock, column.head(5))):
+            return parse_dates(columns, name, reading)
+        if (counts := _read_counts(column.str.strip_chars())) is not None:
+            return _read_whole(counts)
+        if not any(kind_of(cell) is Kind.VALUE for cell in column.head(5)):
+            return parse_dates(columns, name, reading)
+    return _read_numbers(columns, name, reading)
+
+
+def _read_temporal(column: pl.Series) -> Ticks:
+    if column.dtype == pl.Time:
+        return (column.to_physical().to_numpy() // 1000).view("m8[us]")
+    if column.dtype == pl.Duration:
+        return column.to_numpy().astype("m8[us]")
+    instants = column.to_numpy().astype("M8[us]")
+    if getattr(column.dtype, "time_zone", None):
+        return settle_zones(column.dt.replace_time_zone(None).to_numpy().astype("M8[us]"), instants)
+    return instants
+
+
+def _read_counts(text: pl.Series) -> Indices | None:
+    """Whole numbers, also as the names of months or behind one word, as in `day 1` or `t1`."""
+    if text[0][:3].lower() in MONTHS and text[0].isalpha():
+        numbered = {month: number for number, month in enumerate(MONTHS, 1)}
+        counts = text.str.head(3).str.to_lowercase().replace_strict(numbered, default=None)
+    else:
+        prefix = text[0].rstrip("0123456789")
+        worded = prefix.rstrip(" _").isalpha() and text.str.starts_with(prefix).all()
+        counts = (text.str.strip_prefix(prefix) if worded else text).cast(pl.Int64, strict=False)
+    return None if counts.has_nulls() else counts.to_numpy()
+
+
+def _read_numbers(columns: Columns, name: str, reading: Reading) -> Ticks:
+    column = columns.by_name[name]
+    if column.dtype.is_numeric():
+        numbers = column.cast(pl.Float64).to_numpy()
+    else:
+        numbers = to_numbers(columns, [name], reading, required=True)[0][:, 0]
+    if not (usable := np.abs(numbers) < 2.0**62).all():
+        raise _no_time(columns, name, ~usable)
+    if (numbers == np.rint(numbers)).all():
+        return _read_whole(numbers.astype(np.int64))
+    # 0.1 + 0.2 in one series and 0.3 in another are the same time.
+    return np.round(numbers, 11 - int(np.log10(max(np.ptp(numbers), 1e-100))))
+
+
+def _read_whole(numbers: Indices) -> Ticks:
+    """Dates, if the numbers are 20240131, 202401 or midnights since 1970. Months are uneven as numbers."""
+    low, high = int(numbers.min()), int(numbers.max())
+    for digits, suffix in ((10_000, ""), (100, "01")):
+        if 1800 <= low // digits <= high // digits <= 2200:
+            days = (pl.Series(numbers).cast(pl.String) + suffix).str.to_date("%Y%m%d", strict=False)
+            if not days.has_nulls():
+                return days.to_numpy().astype("M8[us]")
+    for unit, per_second in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
+        if (
+            3e8 < high / per_second < 5e9
+            and low > -5e9 * per_second
+            and not (numbers % (86_400 * per_second)).any()
+        ):
+            return numbers.view(f"M8[{unit}]").astype("M8[us]")
+    return numbers if high - low < 2**62 else numbers.astype(float)
+
+
+def _combine(parts: dict[str, Ticks], columns: Columns) -> Ticks | None:
+    """One instant from a date and a time of day, or from a year, a month and so on."""
+    fields = {
+        {"M": "date", "m": "clock"}.get(t.dtype.kind, plain_name(name)): name for name, t in parts.items()
+    }
+    if len(fields) < len(parts) or not set(fields) <= {"date", "clock", *CALENDAR}:
+        return None
+    values = {field: parts[name] for field, name in fields.items()}
+    if any(values[field].dtype.kind not in "mM" for field in {"date", "clock"} & set(fields)):
+        return None
+    if "date" in fields:
+        start = values["date"].astype("M8[D]")
+    elif "year" in fields:
+        start = _first_days(values, fields, columns)
+    elif set(fields) & {"quarter", "month", "week"}:
+        return None
+    else:
+        start = (values.get("day", np.int64(0)) * DAY).astype("m8[us]")
+    within = sum(
+        values[unit] * float(_MICROSECONDS[unit]) for unit in ("hour", "minute", "second") if unit in values
+    )
+    return start + np.rint(within).astype("m8[us]") + values.get("clock", np.timedelta64(0, "us"))
+
+
+def _first_days(values: dict[str, Ticks], fields: dict[str, str], columns: Columns) -> Ticks:
+    def check(field: str, wrong: Ticks) -> None:
+        if wrong.any():
+            cell = columns.cell(fields[field], int(wrong.argmax()))
+            raise ReadError(f"{cell}, which is not a possible {field}. Mend the cell, or set `time`.")
+
+    for field in CALENDAR.keys() & fields.keys():
+        low, high = CALENDAR[field]
+        check(field, (values[field] < low) | (values[field] > high))
+    whole = {field: numbers.astype(np.int64) for field, numbers in values.items()}
+    years = (whole["year"] - 1970).astype("M8[Y]")
+    if "week" in whole and not {"month", "day"} & whole.keys():
+        first_monday = np.busday_offset(years.astype("M8[D]") + 3, 0, roll="backward", weekmask="Mon")
+        return first_monday + 7 * (whole["week"] - 1)
+    months = years.astype("M8[M]") + whole.get("month", 3 * whole.get("quarter", np.int64(1)) - 2) - 1
+    days = months.astype("M8[D]") + whole.get("day", 1) - 1
+    if "day" in whole:
+        check("day", days.astype("M8[M]") != months if "month" in whole else days.astype("M8[Y]") != years)
+    return days
+
+
+def _no_time(columns: Columns, name: str, lacking: Ticks) -> ReadError:
+    return ReadError(
+        f"{columns.cell(name, int(lacking.argmax()))}, so the row has no time. Mend or remove the row, or set "
+        "`time=none` to keep the rows' order."
+    )

@@ -1,0 +1,58 @@
+"""Leave out the rows of a table that are not data: totals and notes at its foot, and empty rows."""
+
+import numpy as np
+import polars as pl
+
+from service.readers.cells import Kind, kind_of
+from service.readers.columns import Columns, blank_rows
+from service.readers.errors import ReadError
+from service.readers.reading import Reading
+
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt"}
+_LONGEST_FOOT = 20
+_EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz")  # programs write these, with data only
+
+
+def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
+    """The table down to its last row of data, and where it has empty rows above that."""
+    blank = blank_rows(columns.frame)
+    filled = np.flatnonzero(~blank)
+    end = len(filled)
+    while end > max(1, len(filled) - _LONGEST_FOOT) and _is_foot(
+        columns.frame, int(filled[end - 1]), reading
+    ):
+        end -= 1
+    if not end:
+        raise ReadError("The file holds no rows of data.")
+    if foot := columns.rows[filled[end:]].tolist():
+        reading.skip_rows(foot)
+        reading.warn(
+            "skipped_row", f"The rows from {foot[0]} on were taken for totals or notes, and left out."
+        )
+    height = filled[end - 1] + 1 if foot or reading.layout.format not in _EXACT_FORMATS else len(blank)
+    return Columns(columns.frame.head(height), columns.rows[:height], columns.unnamed), blank[:height]
+
+
+def without_empty_rows(columns: Columns, blank: np.ndarray, reading: Reading) -> Columns:
+    """With no time column an empty row may be a step. To drop it would join steps that never met."""
+    if reading.options.gaps == "ignore":
+        return columns.keep(~blank)
+    if blank.any() and reading.layout.format not in _EXACT_FORMATS:
+        reading.warn(
+            "empty_rows",
+            f"{blank.sum():,} empty rows, from row {columns.rows[blank.argmax()]}, were read as steps with no "
+            "values. If they only space the table out, set `gaps=ignore`.",
+        )
+    return columns
+
+
+def _is_foot(frame: pl.DataFrame, index: int, reading: Reading) -> bool:
+    if frame.width == 1 or reading.layout.format in _EXACT_FORMATS:
+        return False
+    cells = [(j, cell) for j, cell in enumerate(frame.row(index)) if cell is not None and str(cell).strip()]
+    position, first = cells[0]
+    if not isinstance(first, str) or kind_of(first, reading.missing_words) is not Kind.WORD:
+        return False
+    if len(cells) > 1 and first.strip(" :").lower() not in _TOTALS:
+        return False
+    return (frame.to_series(position) == first).sum() == 1
