@@ -65,7 +65,7 @@ def noise_of(model: TimeVariantModel) -> Noise:
     precision = model.precision
     if np.count_nonzero(precision) == len(precision):
         return Noise(np.sqrt(precision), np.diag(1 / precision.diagonal()), True)
-    root: Array = np.linalg.cholesky(precision).T
+    root = read_only(np.linalg.cholesky(precision).T)
     inverse = np.linalg.inv(root)
     return Noise(root, inverse @ inverse.T, False)
 

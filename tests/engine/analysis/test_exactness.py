@@ -87,6 +87,10 @@ def test_score_free_run(model, data):
                 model, initial_state=whole.given(y)[2][0], initial_covariance=unexplained @ unexplained.T
             )
             mean, variance, *_ = joint(begun, u).given(y[:0])
+            if model.inputs:
+                response = whole.loading[: y.size, :d]
+                shift = np.linalg.pinv(response[seen]) @ (y - mean).ravel()[seen]
+                mean += (response @ shift).reshape(y.shape)
         rows += zip(y[skipped:], mean[skipped:], variance[skipped:], strict=True)
     assert_accuracy(found.simulation, *zip(*rows, strict=True))
 
