@@ -1,0 +1,49 @@
+"""Write channels.csv and tanks.csv, the generated examples of the `em` and `n4sid` tutorials."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import linalg
+
+HERE = Path(__file__).parent
+
+
+def channels(steps: int = 600, count: int = 24) -> dict[str, np.ndarray]:
+    """Three hidden states, an oscillation and a slow drift, seen through many noisy channels."""
+    random = np.random.default_rng(1)
+    turn = 2 * np.pi / 20
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    A = linalg.block_diag(0.95 * rotation, 0.9)
+    states = np.zeros((steps, 3))
+    for step in range(1, steps):
+        states[step] = A @ states[step - 1] + random.normal(size=3)
+    # Each state shows most in its own part of the row of channels.
+    loadings = np.exp(-(((np.linspace(0, 1, count)[:, None] - [0.1, 0.45, 0.9]) / 0.25) ** 2))
+    values = 10 + states @ loadings.T + random.normal(size=(steps, count))
+    values[random.random(values.shape) < 0.02] = np.nan
+    return {"time": np.arange(steps)} | {f"ch{index + 1:02}": values[:, index] for index in range(count)}
+
+
+def tanks(steps: int = 1000) -> dict[str, np.ndarray]:
+    """Two pumps and three tanks. The second pump fills an unmeasured tank, which drains into the other two."""
+    random = np.random.default_rng(2)
+    A = np.array([[0.9, 0.0, 0.1], [0.05, 0.8, 0.3], [0.0, 0.0, 0.6]])
+    B = np.array([[0.2, 0.0], [0.0, 0.0], [0.0, 0.5]])
+    pumps = np.repeat(random.uniform(-5, 5, size=(steps // 10, 2)), 10, axis=0)
+    levels = np.zeros((steps, 3))
+    for step in range(1, steps):
+        levels[step] = A @ levels[step - 1] + B @ pumps[step - 1] + random.normal(scale=0.05, size=3)
+    measured = levels[:, :2] + [40, 30] + random.normal(scale=0.1, size=(steps, 2))
+    columns = np.column_stack([np.arange(steps), pumps + 10, measured]).T
+    return dict(zip(["time", "pump1", "pump2", "level1", "level2"], columns, strict=True))
+
+
+def write(name: str, columns: dict[str, np.ndarray]) -> None:
+    rows = np.column_stack(list(columns.values())).round(2)
+    lines = [",".join("" if np.isnan(cell) else f"{cell:g}" for cell in row) for row in rows]
+    (HERE / name).write_text("\n".join([",".join(columns), *lines, ""]))
+
+
+if __name__ == "__main__":
+    write("channels.csv", channels())
+    write("tanks.csv", tanks())
