@@ -11,7 +11,9 @@ _COUPLINGS_PER_STATE = 2
 _BLOCK_CELLS = 1 << 20
 
 
-def generate(seed: int, series: int, steps: int, variables: int, states: int) -> tuple[Series, StateSpaceModel]:
+def generate(
+    seed: int, series: int, steps: int, variables: int, states: int
+) -> tuple[Series, StateSpaceModel]:
     """Data and the model that made them, with Q = I, R = I and x[0] ~ N(0, I).
 
     The model depends on `seed`, `variables` and `states` alone.

@@ -1,0 +1,112 @@
+"""The E-step: the likelihood from the filter, then the expected sums from the smoother.
+
+The data are read twice, once in each, by one matrix product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.compiled import kernel
+from engine.em.panel import Panel
+from engine.em.parameters import Parameters
+from engine.kalman import backward, information
+from engine.kalman.backward import LAGGED, SMOOTHED, Forward
+from engine.series import Array, Indices
+
+_LOG_2PI = float(np.log(2 * np.pi))
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Expected sums over the steps, with z[t] = (x[t], u[t])."""
+
+    data: Array  # (p, d + m) Σ y[t] z[t]ᵀ
+    by_pattern: Array | None  # (patterns, packed triangle) Σ z[t] z[t]ᵀ, where there are gaps
+    # The Gram matrix of (z[t], z[t−1], [t is a first step]), with z[t−1] = 0 at a first step.
+    gram: Array
+
+
+def run_filter(panel: Panel, parameters: Parameters) -> Forward:
+    d, inputs = parameters.B.shape
+    schedule, precision = panel.schedule, np.exp(-parameters.log_noise)
+    root = np.sqrt(precision)
+    weighted = parameters.loadings * root[:, None]
+    J = information.pattern_products(weighted, schedule)
+    b = panel.times(weighted, root)
+    deviance = panel.squares @ precision + schedule.counts @ (parameters.log_noise + _LOG_2PI)
+    if inputs:
+        direct = _by_pattern(J, schedule.pattern, panel.u)
+        deviance += np.vdot(direct[:, d:] - 2 * b[:, d:], panel.u)
+        b, J = b[:, :d] - direct[:, :d], np.ascontiguousarray(J[:, :d, :d])
+    drive = panel.u @ parameters.B.T if inputs else np.zeros_like(b)
+    evidence, Q = information.Evidence(J, b, float(deviance)), parameters.L @ parameters.L.T
+    return information.run_filter(parameters.A, Q, parameters.initial, Q, drive, evidence, schedule)
+
+
+def _by_pattern(J: Array, pattern: Indices, u: Array) -> Array:
+    """(rows, d + m) the inputs' columns of each row's J, times its u."""
+    first = J.shape[1] - u.shape[1]
+    if len(J) == 1:
+        return u @ J[0, first:]
+    total = np.zeros((len(u), J.shape[1]))
+    for column in range(u.shape[1]):
+        total += J[pattern, first + column] * u[:, column, None]
+    return total
+
+
+def expected_sums(panel: Panel, forward: Forward) -> Sums:
+    smoothed = backward.smooth(forward, panel.schedule)
+    return sums_of(panel, forward.predicted + smoothed.means, smoothed.table, smoothed.entry)
+
+
+def sums_of(panel: Panel, states: Array, table: Array, entry: Indices) -> Sums:
+    """The sums for states of the given means (rows, d), whose covariances are in a smoother's table."""
+    z = np.hstack([states, panel.u]) if panel.u.size else states
+    by_pattern = None
+    if len(panel.schedule.gappy):
+        by_pattern = _pattern_sums(z, table, entry, panel.schedule.pattern, len(panel.schedule.observed))
+    steps, gram = _lay_out(z, table, entry, panel.offsets)
+    gram += steps.T @ steps
+    return Sums(panel.transposed_times(z), by_pattern, gram)
+
+
+@kernel
+def _lay_out(z: Array, table: Array, entry: Indices, offsets: Indices) -> tuple[Array, Array]:
+    """The mean of (z[t], z[t−1], [t is a first step]) by row, and the sum of its covariances."""
+    width, d = z.shape[1], table.shape[2]
+    steps, gram = np.zeros((len(z), 2 * width + 1)), np.zeros((2 * width + 1, 2 * width + 1))
+    uses, followed = np.zeros(len(table)), np.zeros(len(table))
+    for series in range(len(offsets) - 1):
+        steps[offsets[series], 2 * width] = 1.0
+        for row in range(offsets[series], offsets[series + 1]):
+            uses[entry[row]] += 1
+            for i in range(width):
+                steps[row, i] = z[row, i]
+            if row + 1 < offsets[series + 1]:
+                followed[entry[row]] += 1
+                for i in range(width):
+                    steps[row + 1, width + i] = z[row, i]
+    for at in range(len(table)):
+        for i in range(d):
+            for j in range(d):
+                gram[i, j] += uses[at] * table[at, SMOOTHED, i, j]
+                gram[width + i, width + j] += followed[at] * table[at, SMOOTHED, i, j]
+                gram[width + i, j] += followed[at] * table[at, LAGGED, i, j]
+    for i in range(d):
+        for j in range(d):
+            gram[j, width + i] = gram[width + i, j]
+    return steps, gram
+
+
+@kernel
+def _pattern_sums(z: Array, table: Array, entry: Indices, pattern: Indices, patterns: int) -> Array:
+    width, d = z.shape[1], table.shape[2]
+    sums = np.zeros((patterns, width * (width + 1) // 2))
+    for row in range(len(z)):
+        seen, at = pattern[row], entry[row]
+        for i in range(width):
+            first = np.uint64(i * (i + 1) // 2)
+            for j in range(np.uint64(i + 1)):
+                sums[seen, first + j] += z[row, i] * z[row, j] + (table[at, SMOOTHED, i, j] if i < d else 0.0)
+    return sums

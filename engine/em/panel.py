@@ -1,0 +1,79 @@
+"""The data as EM sees them: centred, in units of each channel's spread, and zero in the gaps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.kalman.schedule import Schedule, plan
+from engine.models import mean_at
+from engine.scaling import Scaling
+from engine.series import Array, Data, Indices, row_steps
+
+# Below this many cells, a standardised copy is cheaper than standardising within each product.
+COPY_CELLS = 1 << 22
+# Taking off a mean of more spreads than this after a product would lose too many digits.
+_LARGEST_SHIFT = 1e4
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Y = (values − shift) / unit. Large, complete data are not copied: the products apply both."""
+
+    values: Array  # (rows, p)
+    shift: Array | None  # (p,)
+    unit: Array | None  # (p,)
+    squares: Array  # (p,) Σ Y² by channel
+    u: Array  # (rows, m) uncorrelated combinations of the inputs, of unit spread
+    mixing: Array  # (inputs, m) from the centred inputs to u
+    offsets: Indices  # (N + 1,)
+    schedule: Schedule
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def channels(self) -> int:
+        return self.values.shape[1]
+
+    def times(self, right: Array, weights: Array) -> Array:
+        """Y · diag(weights) · right. Overwrites `right`."""
+        right *= (weights if self.unit is None else weights / self.unit)[:, None]
+        product = self.values @ right
+        if self.shift is not None:
+            product -= self.shift @ right
+        return product
+
+    def transposed_times(self, right: Array) -> Array:
+        """Yᵀ · right."""
+        if self.shift is None or self.unit is None:
+            return self.values.T @ right
+        # Centring `right` as well takes off the same term, since Y's columns sum to zero where there is a shift.
+        product = self.values.T @ (right - right.mean(axis=0) if self.shift.any() else right)
+        product /= self.unit[:, None]
+        return product
+
+
+def prepare(data: Data, y: Scaling, u: Scaling) -> Panel:
+    schedule = plan(data.y, data.lengths, complete=not data.missing_y.any())
+    inputs = (data.u - u.mean) / u.spread
+    mixing = whitening(inputs)
+    shared = (inputs @ mixing, mixing / u.spread[:, None], data.offsets, schedule)
+    mild = y.mean.ndim == 1 and (np.abs(y.mean) <= _LARGEST_SHIFT * y.spread).all()
+    if data.y.size > COPY_CELLS and mild and not len(schedule.gappy):
+        return Panel(data.y, y.mean, y.spread, np.where(y.flat, 0.0, len(data.y)), *shared)
+    values = data.y - mean_at(y.mean, row_steps(data.lengths))
+    values /= y.spread
+    if len(schedule.gappy):
+        values[np.isnan(values)] = 0.0
+    return Panel(values, None, None, np.einsum("ij,ij->j", values, values), *shared)
+
+
+def whitening(columns: Array) -> Array:
+    """W such that `columns` · W are orthogonal with a mean square of 1, the strongest direction first.
+
+    Directions that hold only rounding error are left out.
+    """
+    values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
+    kept = np.flatnonzero(values > 1e-13 * values.max(initial=1e-7))[::-1]
+    return vectors[:, kept] / np.sqrt(values[kept])

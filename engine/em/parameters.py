@@ -1,0 +1,74 @@
+"""The unknowns of the latent model, and the penalty on them.
+
+While it iterates, EM lets the state noise be Q = L Lᵀ. Scaling or rotating the states then changes the small L and
+leaves the large C alone, and a state with little noise of its own is no extreme of the parameters. The model that
+is reported, and penalised, has the state L⁻¹x, for which Q = I.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from engine.series import Array
+
+# No channel's noise variance falls below this share of its variance, where the likelihood has no maximum.
+LOG_NOISE_FLOOR = float(np.log(1e-8))
+
+
+@dataclass(frozen=True)
+class Layout:
+    channels: int
+    states: int
+    inputs: int
+    sparse: bool  # whether `transition` holds L⁻¹ A L, so that its zeros are coordinates, or A itself
+
+    @property
+    def size(self) -> int:
+        return (self.channels + self.states) * (self.states + self.inputs + 1) + self.states**2
+
+
+class Parameters:
+    """Named views of one flat vector, so that a step or a gradient is a vector too. Units are the panel's."""
+
+    def __init__(self, layout: Layout, vector: Array | None = None):
+        p, d = layout.channels, layout.states
+        self.layout = layout
+        self.vector = np.empty(layout.size) if vector is None else vector
+        self.log_noise = self.vector[:p]  # log diag R
+        self.initial = self.vector[p : p + d]  # the mean of the first state
+        squares = self.vector[p + d : p + d + 2 * d * d].reshape(2, d, d)
+        self.transition, self.L = squares[0], squares[1]
+        rest = self.vector[p + d + 2 * d * d :]
+        self.B = rest[: d * layout.inputs].reshape(d, layout.inputs)
+        self.loadings = rest[d * layout.inputs :].reshape(p, d + layout.inputs)
+        self.C, self.D = self.loadings[:, :d], self.loadings[:, d:]
+
+    @cached_property
+    def L_inverse(self) -> Array:
+        return np.linalg.inv(self.L)
+
+    @cached_property
+    def A(self) -> Array:
+        return self.L @ self.transition @ self.L_inverse if self.layout.sparse else self.transition
+
+    @cached_property
+    def reported_A(self) -> Array:
+        return self.transition if self.layout.sparse else self.L_inverse @ self.transition @ self.L
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1: float  # λ₁
+    ridge: Array | None = None  # (p,) λ₂ in the panel's units; None where it is 0
+
+    def of(self, parameters: Parameters) -> float:
+        value = self.l1 * np.abs(parameters.reported_A).sum() if self.l1 else 0.0
+        if self.ridge is not None:
+            C = parameters.C @ parameters.L
+            value += self.ridge @ np.einsum("ij,ij->i", C, C)
+        return float(value)
+
+    def ridge_form(self, C: Array) -> Array | None:
+        """K, for which the ridge term is tr(Lᵀ K L)."""
+        return None if self.ridge is None else C.T @ (self.ridge[:, None] * C)

@@ -1,0 +1,102 @@
+"""The first parameters: the data's principal components as states, and a VAR on them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from engine.em.expectation import sums_of
+from engine.em.maximisation import maximise
+from engine.em.panel import Panel, whitening
+from engine.em.parameters import Layout, Parameters, Penalty
+from engine.em.rotation import sparsest_rotation
+from engine.kalman.backward import SMOOTHED
+from engine.series import Array
+
+_SPARE_COMPONENTS = 10
+_PASSES = 4
+_LAGS = 3
+
+
+def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Parameters:
+    """One M-step that takes the components for smoothed states."""
+    scores = _with_delays(panel, _most_telling(panel, _components(panel, states, seed), states), states)
+    # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
+    table = np.zeros((1, 2, states, states))
+    table[0, SMOOTHED] = 0.1 * min(1, states / panel.channels) * np.eye(states)
+    sums = sums_of(panel, scores, table, np.zeros(panel.rows, dtype=np.int64))
+    layout = Layout(panel.channels, states, panel.u.shape[1], sparse=False)
+    blank = Parameters(layout, np.zeros(layout.size))
+    blank.L[:] = np.eye(states)
+    first = maximise(panel, sums, Penalty(0.0, penalty.ridge), blank, 0.0).target
+    return made_sparse(first) if penalty.l1 else first
+
+
+def made_sparse(dense: Parameters) -> Parameters:
+    """The same likelihood, laid out for an l1 penalty, with the states rotated to suit it."""
+    U = sparsest_rotation(dense.reported_A)
+    sparse = Parameters(replace(dense.layout, sparse=True), dense.vector.copy())
+    sparse.transition[:], sparse.L[:] = U.T @ dense.reported_A @ U, dense.L @ U
+    return sparse
+
+
+def _components(panel: Panel, count: int, seed: int) -> Array:
+    """Principal components of what the inputs leave, in units of the noise, with some to spare.
+
+    Each pass of subspace iteration weighs the channels by their noise so far. Unweighted, a weak state loses its
+    place to the noise of a single channel, and EM starts beside a saddle.
+    """
+    width = min(count + _SPARE_COMPONENTS, panel.channels)
+    loadings = np.random.default_rng(seed).standard_normal((panel.channels, width))
+    squares = panel.squares / panel.rows
+    if panel.u.size:
+        squares = squares - ((panel.transposed_times(panel.u) / panel.rows) ** 2).sum(axis=1)
+    noise = np.ones(panel.channels)
+    for passes_left in reversed(range(_PASSES)):
+        scores = panel.times(loadings, noise**-0.5)
+        scores -= panel.u @ (panel.u.T @ scores / panel.rows)
+        scores = scores @ whitening(scores)
+        loadings = panel.transposed_times(scores)
+        loadings /= (panel.rows * np.sqrt(noise))[:, None]
+        values, vectors = np.linalg.eigh(loadings.T @ loadings)
+        if passes_left and count < len(values):
+            shares = (loadings @ vectors[:, -count:]) ** 2
+            earlier, noise = (
+                noise,
+                _left_out(squares, noise * shares.sum(axis=1), shares @ (1 / values[-count:])),
+            )
+            loadings *= np.sqrt(earlier / noise)[:, None]
+        loadings /= np.linalg.norm(loadings, axis=0)
+    return scores @ (vectors * np.sqrt(np.maximum(values, 0)))
+
+
+def _left_out(squares: Array, explained: Array, leverage: Array) -> Array:
+    """Each channel's mean squared error, had the components been made of the other channels alone."""
+    error = (squares - explained) / np.maximum(1 - leverage, 1e-6) ** 2
+    return np.maximum(np.minimum(error, squares), 1e-4 * squares.max() + 1e-12)
+
+
+def _most_telling(panel: Panel, components: Array, count: int) -> Array:
+    """Up to `count` combinations that stand out of the noise, by their variance or by their autocovariances."""
+    strength = np.diag(np.maximum((components**2).mean(axis=0) - 1, 0) ** 2)
+    delayed = components
+    for _ in range(_LAGS):
+        delayed = _delayed(panel, delayed)
+        autocovariance = components.T @ delayed / panel.rows
+        strength += autocovariance @ autocovariance.T + autocovariance.T @ autocovariance
+    scores = components @ np.linalg.eigh(strength).eigenvectors[:, -count:]
+    scores = scores @ whitening(scores)
+    return scores * np.where((scores**3).sum(axis=0) < 0, -1.0, 1.0)
+
+
+def _with_delays(panel: Panel, scores: Array, states: int) -> Array:
+    """Where there are more states than components, the rest start as the components' past values."""
+    blocks = [scores if scores.size else np.zeros((panel.rows, states))]
+    while len(blocks) * blocks[0].shape[1] < states:
+        blocks.append(_delayed(panel, blocks[-1]))
+    return np.ascontiguousarray(np.hstack(blocks)[:, :states])
+
+
+def _delayed(panel: Panel, rows: Array) -> Array:
+    delayed = np.roll(rows, 1, axis=0)
+    delayed[panel.offsets[:-1]] = 0.0
+    return delayed
