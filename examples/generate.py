@@ -1,4 +1,4 @@
-"""Write channels.csv and tanks.csv, the generated examples of the `em` and `n4sid` tutorials."""
+"""Write the CSV files of this folder. All are drawn from known models; none is a measurement."""
 
 from pathlib import Path
 
@@ -6,6 +6,21 @@ import numpy as np
 from scipy import linalg
 
 HERE = Path(__file__).parent
+
+
+def plant(runs: int = 40, steps: int = 24) -> dict[str, np.ndarray]:
+    """Runs of a heated tank. At step 12 a bypass opens: flow stops raising the pressure, and starts to cool."""
+    before = 0.6 * np.eye(5)
+    before[1, 0], before[2, 0], before[3, 4] = 0.4, 0.6, 0.5
+    after = before.copy()
+    after[2, 0], after[3, 0] = 0.0, -0.6
+    x = np.random.default_rng(0).standard_normal((runs, steps, 5))
+    for step in range(steps - 1):
+        x[:, step + 1] += x[:, step] @ (before if step < 12 else after).T
+    values = x * [1.5, 0.1, 0.2, 2.0, 4.0] + [30, 2, 5, 70, 120]
+    columns = [*np.indices((runs, steps)).reshape(2, -1), *values.reshape(-1, 5).T]
+    names = ["series", "step", "flow", "level", "pressure", "temperature", "power"]
+    return dict(zip(names, columns, strict=True))
 
 
 def channels(steps: int = 600, count: int = 24) -> dict[str, np.ndarray]:
@@ -38,12 +53,13 @@ def tanks(steps: int = 1000) -> dict[str, np.ndarray]:
     return dict(zip(["time", "pump1", "pump2", "level1", "level2"], columns, strict=True))
 
 
-def write(name: str, columns: dict[str, np.ndarray]) -> None:
-    rows = np.column_stack(list(columns.values())).round(2)
+def write(name: str, columns: dict[str, np.ndarray], decimals: int = 2) -> None:
+    rows = np.column_stack(list(columns.values())).round(decimals)
     lines = [",".join("" if np.isnan(cell) else f"{cell:g}" for cell in row) for row in rows]
     (HERE / name).write_text("\n".join([",".join(columns), *lines, ""]))
 
 
 if __name__ == "__main__":
+    write("plant.csv", plant(), decimals=3)
     write("channels.csv", channels())
     write("tanks.csv", tanks())

@@ -19,17 +19,21 @@ CHUNK_BYTES = 1 << 20
 
 
 class Client:
-    """`api_key` is by default LDSFIT_API_KEY. `timeout` is the seconds to wait for any one reply."""
+    """`url` is by default LDSFIT_URL, or else that of a plain `ldsfit serve`, and `api_key` is LDSFIT_API_KEY.
+
+    `timeout` is the seconds to wait for any one reply.
+    """
 
     def __init__(
         self,
-        url: str = "http://127.0.0.1:8000",
+        url: str | None = None,
         api_key: str | None = None,
         *,
         timeout: float = 600,
         retries: int = 4,
         transport: httpx.BaseTransport | None = None,
     ):
+        url = url or os.environ.get("LDSFIT_URL") or "http://127.0.0.1:8000"
         key = api_key or os.environ.get("LDSFIT_API_KEY")
         http = httpx.Client(
             base_url=url if "://" in url else f"http://{url}",
