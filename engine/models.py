@@ -17,12 +17,8 @@ class TimeVariantModel:
     """x[t+1] = intercept[k] + A[k] (x[t], x[t-1], …) + B[k] u[t] + N(0, precision⁻¹), with k in force at t."""
 
     kind: ClassVar[str] = "time-variant"
-    SPARSE: ClassVar[tuple[str, ...]] = (
-        "A",
-        "Delta",
-        "B",
-        "precision",
-    )  # fields that travel as sparse arrays
+    # The fields that travel as sparse arrays.
+    SPARSE: ClassVar[tuple[str, ...]] = ("A", "Delta", "B", "precision")
 
     variables: tuple[str, ...]
     inputs: tuple[str, ...] = ()

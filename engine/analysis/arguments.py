@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import psutil
 
+from engine.analysis.sampling import evenly
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel
 from engine.result import Fit
 from engine.series import Array, Data, Indices, Series, as_series, count_missing, listed
 
 Fitted = Fit[Any] | Model
+
+_TEXT_BYTES = 48  # a number as JSON, and one copy of that
 
 
 def model_of(fit: Fitted) -> Model:
@@ -106,6 +109,10 @@ def one_series(data: Data, index: int) -> Data:
     return Data(data.y[rows], data.u[rows], data.lengths[index : index + 1], data.variables, data.inputs)
 
 
+def shown_steps(data: Data, max_steps: int | None) -> Indices:
+    return evenly(data.steps, data.steps if max_steps is None else whole("max_steps", max_steps, 1))
+
+
 def chosen_variables(model: Model, names: Sequence[str] | None) -> Indices:
     """The positions of some of the model's variables, or of all."""
     if names is None:
@@ -130,9 +137,13 @@ def probability(name: str, value: Any) -> float:
     return float(value)
 
 
-def ensure_room(numbers: int, limit: int | None, advice: str) -> None:
-    """Refuse work that holds this many numbers at once, beyond `limit` bytes or else the machine's memory."""
-    needed, limit = 8 * numbers, limit or psutil.virtual_memory().total
+def ensure_room(work: int, reply: int, limit: int | None, advice: str) -> None:
+    """Refuse to hold this many numbers in the work and in its reply, beyond `limit` bytes or the machine's.
+
+    A limit that is given, as a server does, must also leave room to send the reply as text.
+    """
+    needed = 8 * (work + reply) + (_TEXT_BYTES * reply if limit else 0)
+    limit = limit or psutil.virtual_memory().total
     if needed > limit:
         raise InputError(
             f"This needs about {needed / 1e6:,.0f} MB of memory, and the limit is {limit / 1e6:,.0f} MB. "

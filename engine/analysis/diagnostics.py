@@ -18,8 +18,8 @@ from engine.result import Fit, Notice, Poles, Residuals, Stability
 from engine.series import Data
 
 LAGS = 10
-# The sample that comes with a fit: about this many cells, within these bounds.
-_CELLS, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 16_384, 256, 2048, 500
+# The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.
+_CELLS, _SHARE, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 4096, 1 / 64, 256, 2048, 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,8 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
         model = replace(model, steps=data.steps)
     found = spectrum(model, data.steps, complete=False)
     given, columns = kind.given_steps(model), evenly(n, _MOST_VARIABLES)
-    stretches = kind.sample(model, data, min(max(_CELLS // n, _FEWEST_ROWS), _MOST_ROWS))
+    rows = min(max(_CELLS // n, int(len(data.y) * _SHARE), _FEWEST_ROWS), _MOST_ROWS)
+    stretches = kind.sample(model, data, rows)
     predicted = kind.one_step(model, data, stretches, columns, quick=True)
     examined = examine(model, data, stretches, columns, predicted, given, LAGS)
 
@@ -67,7 +68,12 @@ def diagnose(
     """Test every one-step error on these data, at up to `lags` lags, and give each matrix's radius."""
     model, lags = model_of(fit), whole("lags", lags, 1, 10_000)
     kind, data = kind_of(model), data_for(model, x, u)
-    ensure_room(kind.numbers_needed(model, data, 1), memory_limit, "Use fewer or shorter series.")
+    ensure_room(
+        kind.numbers_needed(model, data, 1),
+        (lags + 6) * len(model.variables),
+        memory_limit,
+        "Use fewer or shorter series.",
+    )
     given, predicted = kind.given_steps(model), next(kind.ahead(model, data, [1]))
     columns = np.arange(len(model.variables))
     examined = examine(model, data, Stretches.whole(data), columns, predicted, given, lags)

@@ -16,11 +16,12 @@ from engine.analysis.arguments import (
     planned_inputs,
     probability,
     refuse_overflow,
+    shown_steps,
     whole,
 )
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import half_width, notices_for
-from engine.analysis.sampling import evenly, up_to
+from engine.analysis.sampling import up_to
 from engine.kalman.autoregression import Stretches
 from engine.result import Notice
 from engine.series import Array, Data, Indices
@@ -71,8 +72,9 @@ def forecast(
     model, horizon, level = model_of(fit), whole("horizon", horizon, 1), probability("level", level)
     kind, data = kind_of(model), data_for(model, x, u)
     count, n = len(data.lengths), len(model.variables)
-    numbers = count * horizon * (5 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
-    ensure_room(numbers + 3 * data.y.size, memory_limit, "Lower `horizon`, or forecast fewer series.")
+    work = count * horizon * (3 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
+    advice = "Lower `horizon`, or forecast from fewer or shorter series."
+    ensure_room(work + kind.numbers_needed(model, data, 0), 3 * count * horizon * n, memory_limit, advice)
     if start is not None:
         start = whole("start", start, 1, data.steps)
         if inputs is None and model.inputs:
@@ -109,9 +111,9 @@ def predict(
     """Predict each step of one series from those before it. `max_steps` thins the result evenly."""
     model, level = model_of(fit), probability("level", level)
     kind, data = kind_of(model), one_series(data_for(model, x, u), series)
-    ensure_room(kind.numbers_needed(model, data, 1), memory_limit, "Use a shorter series.")
-    columns = chosen_variables(model, variables)
-    steps = evenly(data.steps, data.steps if max_steps is None else whole("max_steps", max_steps, 1))
+    columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
+    advice = "Use a shorter series, fewer `variables` or `max_steps`."
+    ensure_room(kind.numbers_needed(model, data, 1), 4 * len(steps) * len(columns), memory_limit, advice)
     moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
     mean = np.where(steps[:, None] < kind.given_steps(model), np.nan, moments.mean[steps])
     margin = half_width(model, moments.variance[steps], level, columns)

@@ -19,7 +19,10 @@ class Kind(Protocol):
         """How many steps of a series go to finding its state, and are not predicted."""
 
     def numbers_needed(self, model: Any, data: Data, horizon: int) -> int:
-        """Estimate how many numbers are held at once to predict every row from `horizon` steps before."""
+        """Estimate how many numbers are held at once to predict every row from `horizon` steps before.
+
+        A `horizon` of 0 asks only for the state at each series' end.
+        """
 
     def sample(self, model: Any, data: Data, rows: int) -> Stretches:
         """About this many rows, spread over the data as far as the filter allows."""

@@ -105,7 +105,10 @@ def _dynamic_parameters(model: Model) -> int:
 
 
 def _warnings(model: Model, residuals: Residuals, strongest: Array) -> tuple[Notice, ...]:
-    sure, real = _FALSE_ALARMS / len(strongest), residuals.r_squared < 1 - _ROUNDING
+    sure = _FALSE_ALARMS / len(strongest)
+    if np.fmin.reduce(np.fmin(residuals.whiteness_p, residuals.normality_p)) >= sure:
+        return ()
+    real = residuals.r_squared < 1 - _ROUNDING
     patterned = real & (residuals.whiteness_p < sure) & (strongest > _LARGE_CORRELATION)
     lopsided = (np.abs(residuals.skewness) > _LARGE_SKEWNESS) | (residuals.excess_kurtosis > _LARGE_KURTOSIS)
     # The Jarque-Bera statistic nears its limit slowly, so its p-values overstate by about this much.

@@ -18,7 +18,7 @@ def first_stretches(data: Data, rows: int) -> Stretches:
     if len(data.y) <= rows:
         return Stretches.whole(data)
     series = evenly(len(data.lengths), max(1, rows * len(data.lengths) // len(data.y)))
-    return Stretches(data.offsets[series], np.zeros_like(series), np.minimum(data.lengths[series], rows))
+    return Stretches(data.offsets[series], 0 * series, np.minimum(data.lengths[series], rows))
 
 
 def spread_stretches(data: Data, rows: int, length: int) -> Stretches:

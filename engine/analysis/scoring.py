@@ -74,7 +74,12 @@ def score(
     asked = _horizons(horizons, reach)
     reached = sorted({1, *(horizon for horizon in asked if horizon <= reach)})
     advice = "Score fewer or shorter series, or lower `horizons`."
-    ensure_room(kind.numbers_needed(model, data, max(reached[-1], 2)), memory_limit, advice)
+    ensure_room(
+        kind.numbers_needed(model, data, max(reached[-1], 2)),
+        4 * (len(asked) + 4) * len(model.variables),
+        memory_limit,
+        advice,
+    )
 
     def accuracy(moments: Moments, first: int) -> Accuracy:
         return _accuracy(data, steps >= first, moments.mean, half_width(model, moments.variance, LEVEL))

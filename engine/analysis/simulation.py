@@ -26,9 +26,8 @@ class ImpulseResponse:
     variables: tuple[str, ...]
     sources: tuple[str, ...]
     start: int
-    response: (
-        Array  # (horizon + 1, n, sources): the change at step start + h, from 1 more in a source at start
-    )
+    # (horizon + 1, n, sources): the change at step start + h, from 1 more in a source at start
+    response: Array
     warnings: tuple[Notice, ...]
 
 
@@ -50,7 +49,12 @@ def simulate(
     model, steps, series = model_of(fit), whole("steps", steps, 1), whole("series", series, 1)
     random = np.random.default_rng(whole("seed", seed, 0, 2**63 - 1))
     width = 4 * (len(model.variables) + model.A.shape[-2] + len(model.inputs))
-    ensure_room(series * steps * width, memory_limit, "Lower `series` or `steps`.")
+    ensure_room(
+        series * steps * width,
+        series * steps * len(model.variables),
+        memory_limit,
+        "Lower `series` or `steps`.",
+    )
     u = planned_inputs(model, inputs, series, steps)
     values = kind_of(model).simulate(model, u, random if noise else None)
     refuse_overflow(values, "steps")
@@ -80,8 +84,8 @@ def impulse_response(
         raise InputError("`source` cannot be 'inputs', as the model has none. Use states.")
     of_inputs = bool(model.inputs) and source != "states"
     sources = model.inputs if of_inputs else state_names(model)
-    width = 2 * (len(model.variables) + model.A.shape[-2]) * len(sources)
-    ensure_room((horizon + 1) * width, memory_limit, "Lower `horizon`.")
+    runs, n = (horizon + 1) * len(sources), len(model.variables)
+    ensure_room(runs * (n + 2 * model.A.shape[-2]), runs * n, memory_limit, "Lower `horizon`.")
     response = kind_of(model).impulse(model, horizon, start, of_inputs)
     refuse_overflow(response[None, 1:], "horizon")
     held = notices_for(model, start + horizon + 1) if isinstance(model, TimeVariantModel) else ()

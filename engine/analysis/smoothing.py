@@ -6,11 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.arguments import Fitted, chosen_variables, data_for, ensure_room, model_of, one_series
+from engine.analysis.arguments import (
+    Fitted,
+    chosen_variables,
+    data_for,
+    ensure_room,
+    model_of,
+    one_series,
+    shown_steps,
+)
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
+from engine.models import StateSpaceModel
 from engine.result import Notice
-from engine.series import Array, Indices, pad
+from engine.series import Array, Indices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +28,7 @@ class Smoothed:
 
     variables: tuple[str, ...]
     lengths: Indices  # (N,)
+    steps: Indices  # those along the second axis: all, unless `max_steps` thinned them
     values: Array  # the data, with each missing cell at its mean
     variances: Array  # 0 where a cell is not missing
     states: Array | None
@@ -26,6 +36,7 @@ class Smoothed:
     warnings: tuple[Notice, ...]
 
 
+@np.errstate(all="ignore")
 def smooth(
     fit: Fitted,
     x: Any,
@@ -33,22 +44,33 @@ def smooth(
     *,
     series: int | None = None,
     variables: Sequence[str] | None = None,
+    max_steps: int | None = None,
     memory_limit: int | None = None,
 ) -> Smoothed:
-    """Fill in missing cells and estimate the states. `series` and `variables` narrow the result."""
+    """Fill in missing cells and estimate the states. `series`, `variables` and `max_steps` show less."""
     model = model_of(fit)
     kind, data, columns = kind_of(model), data_for(model, x, u), chosen_variables(model, variables)
     if series is not None:
         data = one_series(data, series)
-    padded = 2 * len(data.lengths) * data.steps * (len(columns) + model.A.shape[-2])
-    ensure_room(kind.numbers_needed(model, data, 2) + padded, memory_limit, "Smooth one `series` at a time.")
-    found, lengths = kind.smooth(model, data), data.lengths
+    steps = shown_steps(data, max_steps)
+    width = 2 * (len(columns) + (model.A.shape[-2] if isinstance(model, StateSpaceModel) else 0))
+    work, reply = kind.numbers_needed(model, data, 2), len(data.lengths) * len(steps) * width
+    ensure_room(work + reply // 2, reply, memory_limit, "Smooth one `series` at a time.")
+    found, rows = kind.smooth(model, data), data.offsets[:-1, None] + steps
+    ended = steps >= data.lengths[:, None]
+
+    def shown(values: Array, columns: Indices | None = None) -> Array:
+        kept = (values if columns is None else values.take(columns, axis=1)).take(rows, axis=0, mode="clip")
+        kept[ended] = np.nan
+        return kept
+
     return Smoothed(
         variables=tuple(model.variables[index] for index in columns),
-        lengths=lengths,
-        values=pad(found.cells.mean.take(columns, axis=1), lengths),
-        variances=pad(found.cells.variance.take(columns, axis=1) * model.inflation[columns], lengths),
-        states=None if found.states is None else pad(np.ascontiguousarray(found.states.mean), lengths),
-        state_variances=None if found.states is None else pad(found.states.variance, lengths),
+        lengths=data.lengths,
+        steps=steps,
+        values=shown(found.cells.mean, columns),
+        variances=shown(found.cells.variance, columns) * model.inflation[columns],
+        states=None if found.states is None else shown(found.states.mean),
+        state_variances=None if found.states is None else shown(found.states.variance),
         warnings=notices_for(model, data.steps, data),
     )

@@ -1,9 +1,11 @@
 """Poles and spectral radii.
 
 Eigenvalues of every step's matrix would cost more than many a fit. But ρ(A) ≤ ‖Aᵐ‖^(1/m), and the bound
-closes in as m doubles. So a few squarings rule a matrix out as the largest, and a few dozen give its radius.
+closes in as m doubles. So a few squarings rule a matrix out as the largest. After some ten, Aᵐ usually has
+only one or two eigenvalues left, which its traces give. Failing that, a few dozen squarings give the radius.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +46,13 @@ def spectrum(model: Model, steps: int, complete: bool) -> Spectrum:
 
     each = complete or len(firsts) * size**3 <= _RADII_BUDGET
     radii = _radii(A, spread, firsts, each)
-    for index in np.flatnonzero(np.isnan(radii)):
-        radii[index] = _largest(poles_of(_companion(A[firsts[index]], spread)))
-    by_matrix = radii[np.searchsorted(firsts, np.arange(count), side="right") - 1] if each else None
-    growth = _growth(model, firsts, steps)
-    return Spectrum(float(radii.max()), None, Stability(radii=by_matrix, product=growth))
+    if math.isnan(largest := radii.max()):
+        for index in np.flatnonzero(np.isnan(radii)):
+            radii[index] = _largest(poles_of(_companion(A[firsts[index]], spread)))
+        largest = radii.max()
+    by_matrix = radii[firsts.searchsorted(np.arange(count), side="right") - 1] if each else None
+    growth = _growth(A, spread, firsts, read_only(model.starts, np.int64), steps)
+    return Spectrum(float(largest), None, Stability(radii=by_matrix, product=growth))
 
 
 def instability(found: Spectrum, steps: int) -> tuple[Notice, ...]:
@@ -67,7 +71,7 @@ def instability(found: Spectrum, steps: int) -> tuple[Notice, ...]:
 def poles_of(matrix: Array) -> Poles:
     """The eigenvalues, largest first."""
     real, imag, *_ = lapack.dgeev(matrix, compute_vl=False, compute_vr=False, lwork=40 * len(matrix))
-    order = np.argsort(-np.hypot(real, imag), kind="stable")
+    order = (-np.hypot(real, imag)).argsort(kind="stable")
     return Poles(real[order], imag[order])
 
 
@@ -75,14 +79,13 @@ def _largest(poles: Poles) -> float:
     return abs(complex(poles.real[0], poles.imag[0]))
 
 
-def _growth(model: TimeVariantModel, firsts: Indices, steps: int) -> float:
-    edges = np.append(model.starts[firsts], max(steps - 1, model.starts[-1] + 1))
-    spans = edges[1:] - edges[:-1]
-    product, log_size = _product(read_only(model.A), read_only(model.spread), firsts, spans)
+def _growth(A: Array, spread: Array, firsts: Indices, starts: Indices, steps: int) -> float:
+    end = max(steps - 1, int(starts[-1]) + 1)
+    product, log_size = _product(A, spread, firsts, starts, end)
     radius = _radius(product.copy(), 0.0)
-    if np.isnan(radius):
+    if math.isnan(radius):
         radius = _largest(poles_of(product))
-    return float(np.exp((np.log(radius) + log_size) / (edges[-1] - edges[0]))) if radius else 0.0
+    return math.exp((math.log(radius) + log_size) / (end - starts[0])) if radius else 0.0
 
 
 @kernel
@@ -128,13 +131,46 @@ def _normalise(matrix: Array) -> float:
 
 
 @kernel
+def _leading_pair(P: Array, square: Array, weights: Array, probe: Array) -> float:
+    """The radius of P, whose norm is 1, if at most two of its eigenvalues are not zero. Otherwise 0."""
+    total, squares = 0.0, 0.0
+    for i in range(len(P)):
+        total += P[i, i]
+        squares += square[i, i]
+    product, gap = (total * total - squares) / 2, 2 * squares - total * total
+    radius = np.sqrt(product) if gap < 0 else (abs(total) + np.sqrt(gap)) / 2
+    # Traces cannot tell two nearly equal eigenvalues apart, or see any under much larger entries.
+    if not abs(gap) > _CANCELLATION:
+        return 0.0
+    # Then (P² − total P + product) P = 0, which is tried on one vector that has no pattern.
+    for i in range(len(P)):
+        value = 0.0
+        for j in range(len(P)):
+            value += P[i, j] * weights[j]
+        probe[i] = value
+    for i in range(len(P)):
+        value = product * probe[i]
+        for j in range(len(P)):
+            value += (square[i, j] - total * P[i, j]) * probe[j]
+        if abs(value) > 1e-14:
+            return 0.0
+    return radius
+
+
+@kernel
 def _radius(power: Array, floor: float) -> float:
     """The spectral radius, or a bound on it that is under `floor`, or NaN if unsure. Overwrites `power`."""
     bound, root, square = _normalise(power), 1.0, np.empty_like(power)
+    weights, probe = np.empty(len(power)), np.empty(len(power))
+    for j in range(len(power)):
+        weights[j] = np.sin((j + 1.0) * (j + 1.0))
     for _ in range(_SQUARINGS):
         if bound <= floor:
             break
         np.dot(power, power, square)
+        leading = _leading_pair(power, square, weights, probe)
+        if leading > 0:
+            return bound * leading**root
         power, square = square, power
         norm = _normalise(power)
         if not norm > _CANCELLATION:
@@ -158,14 +194,15 @@ def _radii(A: Array, spread: Array, firsts: Indices, each: bool) -> Array:
 
 
 @kernel
-def _product(A: Array, spread: Array, firsts: Indices, spans: Indices) -> tuple[Array, float]:
-    """Π A[first]^span, the latest on the left, as a matrix of norm 1 and the logarithm of its true norm."""
+def _product(A: Array, spread: Array, firsts: Indices, starts: Indices, end: int) -> tuple[Array, float]:
+    """The product over the steps before `end`, as a matrix of norm 1 and the logarithm of its true norm."""
     product, log_size = np.zeros((A.shape[2], A.shape[2])), 0.0
     for row in range(len(product)):
         product[row, row] = 1.0
     spare = np.empty_like(product)
     for index in range(len(firsts)):
-        power, log_power, span = _companion(A[firsts[index]], spread), 0.0, spans[index]
+        power, log_power = _companion(A[firsts[index]], spread), 0.0
+        span = (starts[firsts[index + 1]] if index + 1 < len(firsts) else end) - starts[firsts[index]]
         while span:
             if span & 1:
                 np.dot(power, product, spare)

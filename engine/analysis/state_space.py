@@ -30,7 +30,7 @@ def numbers_needed(model: StateSpaceModel, data: Data, horizon: int) -> int:
     p, d = model.C.shape
     # Covariances settle within some hundreds of steps, unless gaps keep stirring them.
     covariances = min(len(data.y), 500 * (1 + int(data.missing_y.sum() + data.missing_u.sum())))
-    responses = data.steps * d * (4 * p + 2 * d) if model.inputs and horizon > 1 else 0
+    responses = min(data.steps, _STEPS_FOR_FIRST_STATE) * d * (4 * p + 2 * d) if model.inputs else 0
     return len(data.y) * (6 * p + 8 * d) + 8 * covariances * d * d + responses
 
 
@@ -68,10 +68,9 @@ def free_run(model: StateSpaceModel, data: Data) -> Moments:
     states = _own(model, kalman.smooth_states(*_with_known_inputs(model, beginning)).smoothed)
     rows = beginning.offsets[:-1]
     first = kalman.Moments(states.means[rows], states.covariances, states.index[rows])
-    run = _run_on(model, first, np.zeros_like(data.lengths), data.lengths, data.u)
     if model.inputs:
-        _fit_first_states(model, data, run.mean)
-    return run
+        first = replace(first, means=_best_first_states(model, beginning, first.means))
+    return _run_on(model, first, np.zeros_like(data.lengths), data.lengths, data.u)
 
 
 def forecast(model: StateSpaceModel, data: Data, inputs: Array) -> Moments:
@@ -207,16 +206,18 @@ def _own(model: StateSpaceModel, states: kalman.Moments) -> kalman.Moments:
     return kalman.Moments(states.means[:, :d], states.covariances[:, :d, :d], states.index)
 
 
-def _fit_first_states(model: StateSpaceModel, data: Data, outputs: Array) -> None:
-    """Move each series' first state to where its `outputs` fit best, as system identification has it."""
-    response = impulse(model, data.steps - 1, 0, of_inputs=False)
+def _best_first_states(model: StateSpaceModel, data: Data, first: Array) -> Array:
+    """Each series' `first` state, moved to where its free run fits best, as system identification has it."""
+    response = impulse(model, data.steps - 1, 0, of_inputs=False) / model.scale[:, None]
     if not np.isfinite(response).all():
-        return
-    weighted, errors = response / model.scale[:, None], (data.y - outputs) / model.scale
+        return first
+    outputs = _run_states(model.A, first, data.lengths, _drive(model, data.u)) @ model.C.T
+    errors = (data.y - outputs - _baseline(model, row_steps(data.lengths), data.u, slice(None))) / model.scale
+    shifts = []
     for begin, end in pairwise(data.offsets.tolist()):
         seen = np.isfinite(errors[begin:end])
-        shift = np.linalg.lstsq(weighted[: end - begin][seen], errors[begin:end][seen])[0]
-        outputs[begin:end] += response[: end - begin] @ shift
+        shifts.append(np.linalg.lstsq(response[: end - begin][seen], errors[begin:end][seen])[0])
+    return first + shifts
 
 
 def _run_on(

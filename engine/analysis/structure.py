@@ -53,7 +53,14 @@ class NaturalParameters:
     first_step: str  # "noise": each of the first `lags` steps has the density above, with r = 0
 
 
-def couplings(fit: Fitted, *, top: int = 20, step: int | None = None, diagonal: bool = True) -> Couplings:
+def couplings(
+    fit: Fitted,
+    *,
+    top: int = 20,
+    step: int | None = None,
+    diagonal: bool = True,
+    memory_limit: int | None = None,
+) -> Couplings:
     """The `top` strongest entries of A: over all steps, or in the matrix in force at `step`.
 
     A weight that lasts is listed once, where it begins. Without `diagonal`, effects on oneself are left out.
@@ -65,6 +72,9 @@ def couplings(fit: Fitted, *, top: int = 20, step: int | None = None, diagonal: 
     if isinstance(model, TimeVariantModel):
         shown = slice(None) if step is None else model.in_force(np.array([step]))
         A, scale, starts = A[shown], model.scale, model.starts[shown].tolist()
+    # A row, as a record of Python objects, takes the room of some sixty numbers.
+    rows_kept = min(top, A.size)
+    ensure_room(3 * A.size + 60 * rows_kept, 6 * rows_kept, memory_limit, "Lower `top`, or give a `step`.")
     strength = np.abs(A)
     strength *= scale / scale[:, None, None]
     strength[1:][A[1:] == A[:-1]] = 0
@@ -87,7 +97,12 @@ def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> Natur
         raise InputError("Only a time-variant model (lds, l1-lds or st-lds) has these natural parameters.")
     count, n, size = model.A.shape
     regressors = size + len(model.inputs) + 1
-    ensure_room(count * regressors * (regressors + 3 * n), memory_limit, "Use the model as it is.")
+    ensure_room(
+        2 * count * regressors * n,
+        count * regressors * (regressors + n),
+        memory_limit,
+        "Use the model as it is.",
+    )
     B = np.zeros((count, n, len(model.inputs))) if model.B is None else model.B
     W = np.concatenate([model.A, B, model.intercept[:, :, None]], axis=2)
     cross = model.precision @ W

@@ -23,6 +23,9 @@ def given_steps(model: TimeVariantModel) -> int:
 
 def numbers_needed(model: TimeVariantModel, data: Data, horizon: int) -> int:
     count, n, size = model.A.shape
+    if horizon == 0:
+        rows = len(data.y) if data.missing_y.any() else len(data.lengths) * model.lags
+        return 2 * rows * n + size * min(len(data.lengths) * size, int(data.missing_y.sum()))
     uncertain = int(data.missing_y.sum()) * model.lags if horizon > 1 else 0
     variances = min(data.steps, count * horizon) * horizon * n
     return len(data.y) * (6 * n + 3 * size) + 4 * uncertain * size + variances

@@ -24,7 +24,7 @@ class Stretches:
 
     @staticmethod
     def whole(data: Data) -> "Stretches":
-        return Stretches(data.offsets[:-1], np.zeros_like(data.lengths), data.lengths)
+        return Stretches(data.offsets[:-1], 0 * data.lengths, data.lengths)
 
     @property
     def every_row(self) -> Indices:
