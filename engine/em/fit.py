@@ -1,57 +1,46 @@
-"""The `em` family: data → panel → states and λ → accelerated EM → model."""
+"""The `em` family: data → panel → states and λ → start → accelerated EM → model."""
 
 import numpy as np
 
 from engine.em.iterate import solve
-from engine.em.limits import check, memory_needed, most_states
+from engine.em.limits import check, memory_needed
 from engine.em.options import EmOptions
 from engine.em.problem import Problem
+from engine.em.report import report
+from engine.em.selection import choose
 from engine.em.start import start
+from engine.errors import FitError
 from engine.models import StateSpaceModel
 from engine.progress import Monitor
-from engine.result import Diagnostics, Fit, Loss
-from engine.scaling import flat_notices
+from engine.result import Fit
 from engine.series import Data
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
 
 def fit(data: Data, options: EmOptions, monitor: Monitor) -> Fit[StateSpaceModel]:
-    problem = Problem.of(data, options)
-    states = min(3, len(data.variables), most_states(data)) if options.states == "auto" else options.states
-    l1 = 0.0 if options.lambda_ == "auto" else float(np.min(options.lambda_))
-    penalty, shift = problem.penalty(l1), problem.unit_cost
-    with np.errstate(all="ignore"):
-        solution = solve(
-            problem.panel,
-            penalty,
-            start(problem.panel, states, penalty, options.seed),
-            options.tolerance,
-            options.max_iterations,
-            lambda iteration, objective: monitor.report("fitting", None, iteration, objective + shift),
-        )
-    point = solution.point
-    model = problem.model(point.parameters, np.ones(len(data.variables)))
-    log_likelihood, nonzeros = point.forward.log_likelihood - shift, int(np.count_nonzero(model.A))
-    return Fit(
-        model,
-        Loss(
-            log_likelihood=log_likelihood,
-            nll=-log_likelihood / len(data.y),
-            penalty=penalty.of(point.parameters),
-            objective=point.objective + shift,
-        ),
-        Diagnostics(
-            converged=solution.stop_reason == "optimal",
-            stop_reason=solution.stop_reason,
-            iterations=len(solution.trace),
-            trace=solution.trace + shift,
-            nonzeros=nonzeros,
-            sparsity=1 - nonzeros / model.A.size,
-            warnings=tuple(flat_notices(data, problem.y, problem.u)),
-        ),
-        problem.options.model_copy(update={"states": states, "lambda_": l1}),
+    try:
+        with np.errstate(all="ignore"):  # a trial step may overflow, and is then passed over
+            return _fit(Problem.of(data, options), monitor)
+    except np.linalg.LinAlgError as error:
+        raise FitError(f"EM broke down: {error}. Use fewer `states`.") from error
+
+
+def _fit(problem: Problem, monitor: Monitor) -> Fit[StateSpaceModel]:
+    """The problem is not convex, so what was chosen is fitted afresh: asking for it outright gives the same."""
+    options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor)
+    penalty = problem.penalty(choice.l1)
+    monitor.report("fitting")
+    first = start(problem.panel, choice.states, penalty, options.seed)
+    solution = solve(
+        problem.panel,
+        penalty,
+        first.parameters,
+        options.tolerance,
+        options.max_iterations,
+        lambda iteration, objective: monitor.report("fitting", None, iteration, objective + shift),
     )
+    return report(problem, choice, solution, first.lambda_max)
 
 
 def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:
@@ -59,9 +48,5 @@ def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:
     values = np.random.default_rng(0).normal(size=(40, 4))
     values[3, 0] = np.nan
     data = Data(values[:, :3], values[:, 3:], np.array([40]), ("y1", "y2", "y3"), ("u",))
-    return [
-        (
-            data,
-            fit(data, EmOptions.model_validate({"states": 2, "lambda": 0.1, "max_iterations": 3}), Monitor()),
-        )
-    ]
+    options = EmOptions.model_validate({"states": 2, "lambda": 0.1, "max_iterations": 3})
+    return [(data, fit(data, options, Monitor()))]

@@ -10,12 +10,17 @@ from engine.errors import InputError
 from engine.series import Data, listed
 
 MOST_STATES = 500
-MOST_AUTO_STATES = 30
 
 
 def most_states(data: Data) -> int:
     """Each row of A and B is a regression on the pairs of consecutive steps, and must leave a residual."""
     return min(MOST_STATES, (len(data.y) - len(data.lengths) - len(data.inputs)) // 2)
+
+
+def most_auto_states(data: Data) -> int:
+    """Real data reward more states almost without end, at a cost of d³ a step. Wide data can afford more."""
+    channels = len(data.variables)
+    return max(1, min(channels + 6, max(30, channels // 10), 120, most_states(data) // 2))
 
 
 def check(data: Data, options: EmOptions) -> None:
@@ -37,7 +42,7 @@ def check(data: Data, options: EmOptions) -> None:
 
 def memory_needed(data: Data, options: EmOptions) -> int:
     rows, channels = data.y.shape
-    states = min(MOST_AUTO_STATES, most_states(data)) if options.states == "auto" else options.states
+    states = most_auto_states(data) if options.states == "auto" else options.states
     size = Layout(channels, states, len(data.inputs), sparse=False).size
     copied = data.y.size <= COPY_CELLS or data.missing_y.any()
     numbers = 10 * size + 2 * copied * data.y.size + 16 * rows * states + 16 * min(rows, 500) * states**2

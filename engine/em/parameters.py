@@ -52,6 +52,10 @@ class Parameters:
     def A(self) -> Array:
         return self.L @ self.transition @ self.L_inverse if self.layout.sparse else self.transition
 
+    @property
+    def nonzeros(self) -> int:
+        return int(np.count_nonzero(self.reported_A))
+
     @cached_property
     def reported_A(self) -> Array:
         return self.transition if self.layout.sparse else self.L_inverse @ self.transition @ self.L

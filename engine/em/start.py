@@ -1,11 +1,11 @@
 """The first parameters: the data's principal components as states, and a VAR on them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from engine.em.expectation import sums_of
-from engine.em.maximisation import maximise
+from engine.em.maximisation import maximise, partial_out
 from engine.em.panel import Panel, whitening
 from engine.em.parameters import Layout, Parameters, Penalty
 from engine.em.rotation import sparsest_rotation
@@ -17,7 +17,13 @@ _PASSES = 4
 _LAGS = 3
 
 
-def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Parameters:
+@dataclass(frozen=True)
+class Start:
+    parameters: Parameters
+    lambda_max: float  # from here on the lasso for A is zero, however the starting states are rotated
+
+
+def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     """One M-step that takes the components for smoothed states."""
     scores = _with_delays(panel, _most_telling(panel, _components(panel, states, seed), states), states)
     # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
@@ -28,7 +34,9 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Parameters:
     blank = Parameters(layout, np.zeros(layout.size))
     blank.L[:] = np.eye(states)
     first = maximise(panel, sums, Penalty(0.0, penalty.ridge), blank, 0.0).target
-    return made_sparse(first) if penalty.l1 else first
+    _, cross, _ = partial_out(sums.gram, states)[1]
+    lambda_max = float(np.linalg.norm(first.L_inverse @ cross @ first.L_inverse.T, 2))
+    return Start(made_sparse(first) if penalty.l1 else first, lambda_max)
 
 
 def made_sparse(dense: Parameters) -> Parameters:

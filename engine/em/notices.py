@@ -1,0 +1,56 @@
+"""The warnings that only `em` can give."""
+
+import numpy as np
+
+from engine.em.iterate import Solution
+from engine.em.limits import most_auto_states
+from engine.em.problem import Problem
+from engine.em.selection import Choice
+from engine.result import Notice
+from engine.scaling import flat_notices
+from engine.series import Array, listed
+
+_NO_NOISE = float(np.log(1e-7))
+# Errors that keep this much from one step to the next are a drift that the states have missed.
+_DRIFT = 0.8
+
+
+def notices(problem: Problem, choice: Choice, solution: Solution, persistence: Array) -> tuple[Notice, ...]:
+    found, names = flat_notices(problem.data, problem.y, problem.u), problem.data.variables
+    exact = (solution.point.parameters.log_noise < _NO_NOISE) & ~problem.y.flat
+    if solution.stop_reason != "optimal":
+        found.append(_not_converged(solution))
+    if problem.options.states == "auto" and 1 < choice.states == most_auto_states(problem.data):
+        message = (
+            f"`states: auto` stops at {choice.states} for data of this size, and more might fit better. "
+            "Set `states` to try more."
+        )
+        found.append(Notice("states_at_limit", message))
+    if exact.any():
+        message = (
+            f"The states follow {listed([names[i] for i in np.flatnonzero(exact)])} with no noise. That is "
+            "harmless for a smooth or exactly measured column. If one is a copy or a sum of others, leave "
+            "it out of `variables`, as it takes up a state and inflates the likelihood."
+        )
+        found.append(Notice("noise_free_column", message))
+    if len(drifting := np.flatnonzero((persistence > _DRIFT) & ~problem.y.flat)):
+        message = (
+            f"The states miss slow drifts in {listed([names[i] for i in drifting])}, so forecasts of those "
+            "may be worse than their last value. Fit the differences of trending columns, or raise `states`."
+        )
+        found.append(Notice("drifting_errors", message))
+    return tuple(found)
+
+
+def _not_converged(solution: Solution) -> Notice:
+    if solution.stop_reason == "max_iterations":
+        message = (
+            f"EM reached `max_iterations` ({len(solution.trace)}) before the objective settled within "
+            "`tolerance`. Raise either, or use fewer `states`."
+        )
+    else:
+        message = (
+            "Rounding stopped EM before the objective settled within `tolerance`, as happens when some state "
+            "or column has almost no noise. Use fewer `states`, or raise `lambda` or `tolerance`."
+        )
+    return Notice("not_converged", message)

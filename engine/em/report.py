@@ -1,0 +1,94 @@
+"""From a solution in the panel's units to the model, loss and diagnostics in the data's."""
+
+import numpy as np
+from scipy import sparse
+
+from engine.em.inflation import inflation, persistence
+from engine.em.iterate import Point, Solution
+from engine.em.notices import notices
+from engine.em.parameters import Parameters
+from engine.em.problem import Problem
+from engine.em.selection import CRITERION, Choice
+from engine.kalman import backward
+from engine.kalman.square_root import root
+from engine.models import StateSpaceModel
+from engine.result import Diagnostics, Fit, Loss
+from engine.series import Array
+
+
+def report(problem: Problem, choice: Choice, solution: Solution, lambda_max: float) -> Fit[StateSpaceModel]:
+    point, shift = solution.point, problem.unit_cost
+    found, log_likelihood = point.parameters, point.forward.log_likelihood - shift
+    turn, carried = _canonical_order(problem, found), persistence(problem, point)
+    penalty = problem.penalty(choice.l1).of(found)
+    return Fit(
+        _model(problem, found, turn, inflation(problem, found, carried)),
+        Loss(
+            log_likelihood=log_likelihood,
+            nll=-log_likelihood / problem.panel.rows,
+            penalty=penalty,
+            objective=penalty - log_likelihood,
+        ),
+        Diagnostics(
+            converged=solution.stop_reason == "optimal",
+            stop_reason=solution.stop_reason,
+            iterations=len(solution.trace),
+            trace=solution.trace + shift,
+            nonzeros=found.nonzeros,
+            sparsity=1 - found.nonzeros / found.A.size,
+            warnings=notices(problem, choice, solution, carried),
+            free_parameters=problem.free_parameters(found),
+            optimality=solution.remaining if np.isfinite(solution.remaining) else None,
+            lambda_max=lambda_max,
+            criterion=None if choice.path is None else CRITERION,
+            path=choice.path,
+            explained_share=_explained_share(problem, point, turn),
+        ),
+        problem.options.model_copy(update={"states": choice.states, "lambda_": choice.l1}),
+    )
+
+
+def _canonical_order(problem: Problem, found: Parameters) -> Array:
+    """The signed permutation that puts C's longest column first, with each one's largest entry positive."""
+    C = found.C @ found.L
+    C *= (problem.y.spread / problem.y.scale)[:, None]
+    signs = np.where(C.max(axis=0) < -C.min(axis=0), -1.0, 1.0)
+    return np.diag(signs)[:, np.argsort(-np.einsum("ij,ij->j", C, C), kind="stable")]
+
+
+def _model(problem: Problem, found: Parameters, turn: Array, inflation: Array) -> StateSpaceModel:
+    """The model whose state is turnᵀ L⁻¹ x, so that Q = I."""
+    spread, mixing, driven = problem.y.spread, problem.panel.mixing, bool(problem.data.inputs)
+    A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.L_inverse
+    C, initial = found.C @ (found.L @ turn), to_state @ found.initial
+    C *= spread[:, None]
+    return StateSpaceModel(
+        variables=problem.data.variables,
+        inputs=problem.data.inputs,
+        A=A,
+        B=to_state @ found.B @ mixing.T if driven else None,
+        C=C,
+        D=spread[:, None] * (found.D @ mixing.T) if driven else None,
+        Q=np.eye(len(A)),
+        R=sparse.diags_array(np.exp(found.log_noise) * spread**2),
+        mean=problem.y.mean,
+        input_mean=problem.u.mean if driven else None,
+        scale=problem.y.scale,
+        initial_state=initial,
+        initial_covariance=np.eye(len(A)),
+        pi0=np.linalg.lstsq(A, initial)[0],
+        inflation=inflation,
+    )
+
+
+def _explained_share(problem: Problem, point: Point, turn: Array) -> Array:
+    """What each state adds to those before it, as a share of the variance in the units of the fit."""
+    found, smoothed = point.parameters, backward.smooth(point.forward, problem.panel.schedule)
+    means = point.forward.predicted + smoothed.means
+    doubt = np.einsum("k,kij->ij", np.bincount(smoothed.entry), smoothed.table[:, backward.SMOOTHED])
+    moments = root((means.T @ means + doubt) / len(means))
+    one_by_one = np.linalg.qr((turn.T @ found.L_inverse @ moments).T).Q
+    weights, effects = (problem.y.spread / problem.y.scale) ** 2, found.C @ (moments @ one_by_one)
+    weights /= weights.max()
+    explained = weights @ np.square(effects, out=effects)
+    return explained / (explained.sum() + weights @ (np.exp(found.log_noise) + (found.D**2).sum(axis=1)))
