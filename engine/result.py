@@ -121,7 +121,7 @@ class Diagnostics:
     # Set for every family alike.
     seconds: float = 0.0
     spectral_radius: float | None = None
-    poles: Poles | None = None
+    poles: Poles | None = None  # where one matrix acts throughout, unless left to `diagnose` for their cost
     stability: Stability | None = None
     residuals: Residuals | None = None
     aic: float | None = None

@@ -19,7 +19,8 @@ from engine.series import Data
 
 LAGS = 10
 # The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.
-_CELLS, _SHARE, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 4096, 1 / 64, 256, 2048, 500
+_CELLS, _SHARE, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 4096, 1 / 64, 128, 2048, 500
+_CHEAP_POLES, _ROWS_FOR_A_POLE = 32, 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,10 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
     model, kind, n = fit.model, kind_of(fit.model), len(data.variables)
     if isinstance(model, TimeVariantModel):
         model = replace(model, steps=data.steps)
-    found = spectrum(model, data.steps, complete=False)
+    # The eigenvalues of a large matrix cost as much as least squares on a few hundred rows for each.
+    size, direct = model.A.shape[-1], fit.diagnostics.stop_reason == "direct"
+    with_poles = not direct or size <= _CHEAP_POLES or len(data.y) >= _ROWS_FOR_A_POLE * size
+    found = spectrum(model, data.steps, complete=False, with_poles=with_poles)
     given, columns = kind.given_steps(model), evenly(n, _MOST_VARIABLES)
     rows = min(max(_CELLS // n, int(len(data.y) * _SHARE), _FEWEST_ROWS), _MOST_ROWS)
     stretches = kind.sample(model, data, rows)

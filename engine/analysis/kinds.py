@@ -24,6 +24,8 @@ class Kind(Protocol):
         A `horizon` of 0 asks only for the state at each series' end.
         """
 
+    def numbers_to_smooth(self, model: Any, data: Data) -> int: ...
+
     def sample(self, model: Any, data: Data, rows: int) -> Stretches:
         """About this many rows, spread over the data as far as the filter allows."""
 

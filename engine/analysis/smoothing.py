@@ -54,7 +54,7 @@ def smooth(
         data = one_series(data, series)
     steps = shown_steps(data, max_steps)
     width = 2 * (len(columns) + (model.A.shape[-2] if isinstance(model, StateSpaceModel) else 0))
-    work, reply = kind.numbers_needed(model, data, 2), len(data.lengths) * len(steps) * width
+    work, reply = kind.numbers_to_smooth(model, data), len(data.lengths) * len(steps) * width
     ensure_room(work + reply // 2, reply, memory_limit, "Smooth one `series` at a time.")
     found, rows = kind.smooth(model, data), data.offsets[:-1, None] + steps
     ended = steps >= data.lengths[:, None]

@@ -31,8 +31,11 @@ class Spectrum:
     stability: Stability | None  # for a time-variant model
 
 
-def spectrum(model: Model, steps: int, complete: bool) -> Spectrum:
-    """`steps` is the length of a series. Unless `complete`, each matrix's radius is given only if cheap."""
+def spectrum(model: Model, steps: int, complete: bool, with_poles: bool = True) -> Spectrum:
+    """`steps` is the length of a series. Unless `complete`, each matrix's radius is given only if cheap.
+
+    Without `with_poles`, a time-variant model of one matrix gets its radius alone.
+    """
     if not isinstance(model, TimeVariantModel):
         poles = poles_of(model.A)
         return Spectrum(_largest(poles), poles, None)
@@ -40,9 +43,10 @@ def spectrum(model: Model, steps: int, complete: bool) -> Spectrum:
     A, spread = read_only(model.A), read_only(model.spread)
     firsts = _changes(A)
     if len(firsts) == 1:
-        poles = poles_of(_companion(A[0], spread))
-        radius = _largest(poles)
-        return Spectrum(radius, poles, Stability(radii=np.full(count, radius), product=radius))
+        matrix = _companion(A[0], spread)
+        own = poles_of(matrix) if with_poles else None
+        radius = _radius_of(matrix) if own is None else _largest(own)
+        return Spectrum(radius, own, Stability(radii=np.full(count, radius), product=radius))
 
     each = complete or len(firsts) * size**3 <= _RADII_BUDGET
     radii = _radii(A, spread, firsts, each)
@@ -79,12 +83,15 @@ def _largest(poles: Poles) -> float:
     return abs(complex(poles.real[0], poles.imag[0]))
 
 
+def _radius_of(matrix: Array) -> float:
+    radius = _radius(matrix.copy(), 0.0)
+    return _largest(poles_of(matrix)) if math.isnan(radius) else radius
+
+
 def _growth(A: Array, spread: Array, firsts: Indices, starts: Indices, steps: int) -> float:
     end = max(steps - 1, int(starts[-1]) + 1)
     product, log_size = _product(A, spread, firsts, starts, end)
-    radius = _radius(product.copy(), 0.0)
-    if math.isnan(radius):
-        radius = _largest(poles_of(product))
+    radius = _radius_of(product)
     return math.exp((math.log(radius) + log_size) / (end - starts[0])) if radius else 0.0
 
 

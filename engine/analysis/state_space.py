@@ -28,10 +28,15 @@ def given_steps(model: StateSpaceModel) -> int:
 
 def numbers_needed(model: StateSpaceModel, data: Data, horizon: int) -> int:
     p, d = model.C.shape
-    # Covariances settle within some hundreds of steps, unless gaps keep stirring them.
-    covariances = min(len(data.y), 500 * (1 + int(data.missing_y.sum() + data.missing_u.sum())))
     responses = min(data.steps, _STEPS_FOR_FIRST_STATE) * d * (4 * p + 2 * d) if model.inputs else 0
-    return len(data.y) * (6 * p + 8 * d) + 8 * covariances * d * d + responses
+    return len(data.y) * (5 * p + 8 * d) + 13 * _covariances(data) * d * d + responses
+
+
+def numbers_to_smooth(model: StateSpaceModel, data: Data) -> int:
+    p, d = model.C.shape
+    if not sparse.issparse(model.R) and data.missing_y.any():
+        d += p  # correlated noise joins the state
+    return len(data.y) * (5 * p + 8 * d) + 20 * _covariances(data) * d * d
 
 
 def sample(model: StateSpaceModel, data: Data, rows: int) -> Stretches:
@@ -123,6 +128,11 @@ def impulse(model: StateSpaceModel, horizon: int, start: int, of_inputs: bool) -
     if of_inputs and model.D is not None:
         response[0] = model.D
     return response
+
+
+def _covariances(data: Data) -> int:
+    """How many distinct ones to expect. They settle within some hundreds of steps, unless gaps stir them."""
+    return min(len(data.y), 500 * (1 + int(data.missing_y.sum() + data.missing_u.sum())))
 
 
 def _drive(model: StateSpaceModel, u: Array) -> Array:

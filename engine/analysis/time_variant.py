@@ -28,7 +28,12 @@ def numbers_needed(model: TimeVariantModel, data: Data, horizon: int) -> int:
         return 2 * rows * n + size * min(len(data.lengths) * size, int(data.missing_y.sum()))
     uncertain = int(data.missing_y.sum()) * model.lags if horizon > 1 else 0
     variances = min(data.steps, count * horizon) * horizon * n
-    return len(data.y) * (6 * n + 3 * size) + 4 * uncertain * size + variances
+    return len(data.y) * (6 * n + 3 * size + 10) + 3 * uncertain * size + variances
+
+
+def numbers_to_smooth(model: TimeVariantModel, data: Data) -> int:
+    by_row = np.count_nonzero(np.isnan(data.y), axis=1)
+    return 3 * data.y.size + 6 * int(by_row.sum()) + (model.lags + 1) * int(by_row @ by_row)
 
 
 def sample(model: TimeVariantModel, data: Data, rows: int) -> Stretches:

@@ -65,6 +65,14 @@ def test_the_radius_of_a_chain_of_integrators(diagonal):
     assert found.radius == pytest.approx(diagonal)
 
 
+@pytest.mark.parametrize("other", [0.0, 0.9, -0.999])
+def test_a_cycle_is_not_hidden_by_its_zero_traces(other):
+    cycle = np.roll(np.eye(4), 1, axis=1)[[0, 1, 3, 2]]
+    cycle[np.diag_indices(4)] *= other
+    assert np.trace(cycle) == other
+    assert spectrum(var_model([cycle, cycle / 2]), 3, complete=True).radius == pytest.approx(1, rel=1e-9)
+
+
 def test_only_lasting_growth_is_called_unstable():
     y = np.random.default_rng(0).normal(size=(3, 3, 1))
     passing = diagnosed(var_model([[[1.5]], [[0.2]]]), y)

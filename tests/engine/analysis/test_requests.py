@@ -140,3 +140,14 @@ def test_predictions_are_thinned_evenly():
         engine.predict(model, y, variables=["y"])
     with pytest.raises(engine.InputError, match="`series`"):
         engine.predict(model, y, series=1)
+
+
+@pytest.mark.parametrize("name", ["plain", "latent"])
+def test_smoothing_is_thinned_evenly_and_ends_with_each_series(name):
+    model = MODELS[name]()
+    ys, _ = some_data(model, [9, 4], missing=0.2)
+    whole, thin = engine.smooth(model, ys), engine.smooth(model, ys, max_steps=3, variables=["x3", "x1"])
+    assert_array_equal(thin.steps, [0, 4, 8])
+    assert_array_equal(thin.values, whole.values[:, ::4, [2, 0]])
+    assert_array_equal(thin.variances, whole.variances[:, ::4, [2, 0]])
+    assert np.isnan(thin.values[1, 1:]).all() and np.isfinite(thin.values[0]).all()
