@@ -73,7 +73,7 @@ class Stability:
 
 @dataclass(frozen=True, kw_only=True)
 class Residuals:
-    """Checks of the one-step errors. Arrays follow `variables`, with NaN where there is too little to tell."""
+    """Checks of the one-step errors. Arrays follow `variables`, with NaN where too little is known."""
 
     variables: tuple[str, ...]  # those examined: an even spread of them where there are very many
     steps: int  # how many steps were examined, over all series

@@ -1,6 +1,6 @@
 """What the public functions accept, and how they refuse the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -92,7 +92,9 @@ def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:
     if inputs is None:
         raise InputError(f"`inputs` is required, as the model has inputs. {advice}")
     try:
-        given = columns(inputs, model.inputs, "u", "They")
+        given = columns(
+            _by_name(inputs) if isinstance(inputs, Mapping) else inputs, model.inputs, "u", "They"
+        )
     except InputError as error:
         raise InputError(f"`inputs` cannot be used. {error} {advice}") from None
     if len(given.lengths) not in (1, series) or (given.lengths != steps).any():
@@ -101,6 +103,14 @@ def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:
     if count_missing(given.values, given.lengths, model.inputs).any():
         raise InputError(f"`inputs` has a missing value. {advice}")
     return np.broadcast_to(given.values.reshape(-1, steps, width), (series, steps, width))
+
+
+def _by_name(inputs: Mapping[str, Any]) -> Series:
+    """From each input's values over the steps."""
+    rows = as_series(list(inputs.values()))
+    if len(rows.lengths) > 1:
+        raise InputError("Each name takes one list of numbers.")
+    return as_series(rows.values.T, list(inputs))
 
 
 def one_series(data: Data, index: int) -> Data:

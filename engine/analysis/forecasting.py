@@ -66,8 +66,9 @@ def forecast(
 ) -> Forecast:
     """Forecast `horizon` steps after each series of x or, from the steps before it, from step `start` on.
 
-    `inputs` are those of the forecast steps: (horizon, inputs), or (N, horizon, inputs). With `start`, they
-    default to the data's own where those reach. A series that ends before `start` goes on from its end.
+    `inputs` are those of the forecast steps: (horizon, inputs), (N, horizon, inputs), or a list for each
+    name. With `start`, they default to the data's own where those reach. A series that ends before `start`
+    goes on from its end.
     """
     model, horizon, level = model_of(fit), whole("horizon", horizon, 1), probability("level", level)
     kind, data = kind_of(model), data_for(model, x, u)

@@ -46,6 +46,15 @@ def test_future_inputs_must_have_the_expected_shape(driven, inputs):
         engine.forecast(*driven, horizon=5, inputs=inputs)
 
 
+def test_future_inputs_may_come_by_name(driven):
+    expected = engine.forecast(*driven, horizon=3, inputs=[[1, 4], [2, 5], [3, 6]])
+    found = engine.forecast(*driven, horizon=3, inputs={"u2": [4, 5, 6], "u1": [1, 2, 3]})
+    assert_array_equal(found.mean, expected.mean)
+    for wrong in {}, {"u1": [1, 2, 3]}, {"u1": [1, 2, 3], "u2": [4]}, {"u1": 1, "u2": 2}, {"u1": [[1]]}:
+        with pytest.raises(engine.InputError, match=r"`inputs`.*shape \(3, 2\)"):
+            engine.forecast(*driven, horizon=3, inputs=wrong)
+
+
 def test_a_forecast_from_within_the_data_takes_their_inputs(driven):
     model, y, u = driven
     expected = engine.forecast(model, y[:6], u[:6], horizon=3, inputs=u[6:9])
