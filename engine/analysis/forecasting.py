@@ -60,6 +60,7 @@ def forecast(
     *,
     horizon: int,
     start: int | None = None,
+    series: int | None = None,
     inputs: Any = None,
     level: float = 0.9,
     memory_limit: int | None = None,
@@ -68,13 +69,15 @@ def forecast(
 
     `inputs` are those of the forecast steps: (horizon, inputs), (N, horizon, inputs), or a list for each
     name. With `start`, they default to the data's own where those reach. A series that ends before `start`
-    goes on from its end.
+    goes on from its end. `series` picks one series alone.
     """
     model, horizon, level = model_of(fit), whole("horizon", horizon, 1), probability("level", level)
     kind, data = kind_of(model), data_for(model, x, u)
+    if series is not None:
+        data = one_series(data, series)
     count, n = len(data.lengths), len(model.variables)
     work = count * horizon * (3 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
-    advice = "Lower `horizon`, or forecast from fewer or shorter series."
+    advice = "Lower `horizon`, or forecast one `series` at a time."
     ensure_room(work + kind.numbers_needed(model, data, 0), 3 * count * horizon * n, memory_limit, advice)
     if start is not None:
         start = whole("start", start, 1, data.steps)

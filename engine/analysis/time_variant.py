@@ -75,7 +75,7 @@ def forecast(model: TimeVariantModel, data: Data, inputs: Array) -> Moments:
     if data.lengths.min() < model.lags:
         raise InputError(
             f"A forecast needs {model.lags} earlier steps, one for each lag, but series "
-            f"{data.lengths.argmin()} has {data.lengths.min()}."
+            f"{data.lengths.argmin()} has {data.lengths.min()}. Raise `start`, or pick a longer `series`."
         )
     ends = data.offsets[1:]
     # Older rows matter only where the latest have a gap.

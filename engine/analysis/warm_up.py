@@ -27,5 +27,6 @@ def warm_up(data: Data, fit: Fit[Any]) -> None:
     diagnose(model, data)
     simulate(model, steps=5, inputs=np.zeros((5, len(model.inputs))) if model.inputs else None)
     if isinstance(model, TimeVariantModel):
-        changing = np.stack([model.A[0], model.A[0] + 0.1])
-        spectrum(replace(model, A=changing, starts=np.arange(2)), 3, complete=True)
+        for change in 0, 0.1:
+            A = np.stack([model.A[0], model.A[0] + change])
+            spectrum(replace(model, A=A, starts=np.arange(2)), 3, complete=True)

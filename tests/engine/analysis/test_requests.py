@@ -106,6 +106,14 @@ def test_the_reply_says_when_the_last_matrix_is_held():
     assert codes(engine.forecast(var_model([np.eye(3)]), y, horizon=99)) == []
 
 
+def test_one_series_is_forecast_alone():
+    model, ys = time_variant(0, lags=2), [np.ones((1, 3)), np.arange(12.0).reshape(4, 3)]
+    with pytest.raises(engine.InputError, match=r"series 0 has 1.*`series`"):
+        engine.forecast(model, ys, horizon=2)
+    expected = engine.forecast(model, ys[1], horizon=2)
+    assert_array_equal(engine.forecast(model, ys, horizon=2, series=1).upper, expected.upper)
+
+
 def test_short_series_are_scored_as_far_as_they_go():
     model, ys = time_variant(0, lags=2), [np.ones((1, 3)), np.arange(12.0).reshape(4, 3)]
     assert [entry.horizon for entry in engine.score(model, ys).k_step] == [2]
