@@ -1,8 +1,8 @@
 """The Gauss–Newton equations of the predictor's errors, by exact sensitivities.
 
 The predictor is x[t+1] = (F G) v[t] and e[t] = (E H) v[t], with v = (x, u, y, 1). The derivative of e[t] in
-column b of (F G) is the p × d matrix S_b[t], where S_b[t+1] = S_b[t] F + E v_b[t]. The derivative in the first
-state obeys the same recursion from E, with no drive. That of e_j[t] in row j of (E H) is just v[t].
+column b of (F G) is the p × d matrix S_b[t], where S_b[t+1] = S_b[t] F + E v_b[t]. The derivative in the
+first state obeys the same recursion from E, with no drive. That of e_j[t] in row j of (E H) is just v[t].
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def normal_equations(
 
 
 def _add_products(S: Array, v: Array, e: Array, matrix: Array, gradient: Array, with_start: Array) -> None:
-    """S is (rows, p, columns + 1, d). The unknowns of (E H) each touch one output, so their zeros are skipped."""
+    """S is (rows, p, columns + 1, d). Each unknown of (E H) touches one output, so its zeros are skipped."""
     rows, p, _, d = S.shape
     J = S.reshape(rows * p, -1)
     k = J.shape[1] - d

@@ -6,10 +6,11 @@ import numpy as np
 
 from engine.kalman.state_space import filter_states
 from engine.models import StateSpaceModel, mean_at
-from engine.n4sid.innovations import Innovations
+from engine.n4sid.innovations import Innovations, akaike_ratio
+from engine.n4sid.linear import cholesky, invert_lower
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, Stretches, complete_runs, has_gaps
-from engine.n4sid.system import System
+from engine.n4sid.system import System, with_floor
 from engine.progress import Monitor
 from engine.series import Array, Data, read_only, row_steps
 
@@ -39,7 +40,7 @@ class Problem:
         errors = Innovations(system, record, record.stretches, system.state_covariance)
         variances = errors.covariance.diagonal()
         start, spread = _first_state(system, errors.starts[record.stretches.steps == 0])
-        optimism = errors.optimism(system.parameters(self.options.feedthrough, record.centred))
+        optimism = self._optimism(system, errors)
         inflation = np.maximum(optimism * variances / (system.steady.root**2).sum(axis=1), LEAST_INFLATION)
         model = self._model(system, start, system.steady.P + spread, inflation)
         if errors.settled and not has_gaps(self.data):
@@ -48,6 +49,23 @@ class Problem:
         else:
             log_likelihood = self._filtered_likelihood(model)
         return Estimate(system, model, log_likelihood, float((variances / record.output_sizes**2).sum()))
+
+    def _optimism(self, system: System, errors: Innovations) -> Array | float:
+        """Each output's error variance on new data, over that on the record.
+
+        With fewer states than outputs, B, K and the starts act only within the range of C. They flatter the
+        errors there far more than the rest, which only C, D and the offset can reach.
+        """
+        (p, m), d, centred = system.D.shape, system.active, self.record.centred
+        parameters = system.parameters(self.options.feedthrough, centred)
+        if not 0 < d < p:
+            return errors.optimism(parameters)
+        root = cholesky(with_floor(errors.covariance, self.record.output_sizes))
+        seen = root @ np.linalg.qr(invert_lower(root) @ system.C[:, :d]).Q
+        share = (seen**2).sum(axis=1) / (root**2).sum(axis=1)
+        direct = d + m * self.options.feedthrough + centred
+        inside = errors.optimism(parameters - (p - d) * direct, directions=d)
+        return share * inside + (1 - share) * akaike_ratio(errors.rows, direct)
 
     def _model(self, system: System, start: Array, covariance: Array, inflation: Array) -> StateSpaceModel:
         record, d, m = self.record, len(start), self.record.inputs
@@ -108,7 +126,7 @@ class Problem:
 
 
 def _first_state(system: System, starts: Array) -> tuple[Array, Array]:
-    """The mean of the series' first states, and a spread about it that also reaches any state in the record."""
+    """The mean of the series' first states, and a spread about it that reaches any state in the record."""
     count = max(len(starts), 1)
     mean = starts.sum(axis=0) / count
     return mean, system.state_covariance + starts.T @ starts / count

@@ -6,7 +6,7 @@ from engine.errors import FitError
 from engine.models import StateSpaceModel
 from engine.n4sid.estimate import Problem
 from engine.n4sid.limits import check, memory_needed
-from engine.n4sid.notices import data_notices, system_notices
+from engine.n4sid.notices import data_notices, refine_notices, system_notices
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import read_record
 from engine.n4sid.refine import Refined, refine
@@ -30,6 +30,7 @@ def fit(data: Data, options: N4sidOptions, monitor: Monitor) -> Fit[StateSpaceMo
         *flat_notices(data, y, u),
         *data_notices(data, problem.record, factor),
         *system_notices(estimate.system),
+        *refine_notices(outcome.stop_reason),
     )
     log_likelihood = estimate.log_likelihood
     chosen = {"center": center, "states": len(estimate.model.A), "block_rows": factor.block_rows}
@@ -76,9 +77,6 @@ def _diagnostics(
     problem: Problem, choice: Choice, outcome: Refined, warnings: tuple[Notice, ...]
 ) -> Diagnostics:
     system, record = outcome.estimate.system, problem.record
-    if outcome.stop_reason == "max_iterations":
-        message = "`refine` was still improving the model when it reached `max_iterations`. Raise that limit."
-        warnings += (Notice("not_converged", message),)
     nonzeros = int(np.count_nonzero(system.A))
     noise_parameters = record.outputs * (record.outputs + 1) // 2
     return Diagnostics(

@@ -56,7 +56,7 @@ class Factor:
 class Hankel:
     """Reads the record once, and gives the factor for any number of block rows up to `most_block_rows`.
 
-    A shorter window is the start of a longer one, except near the end of a stretch. Only those are read again.
+    A shorter window is the start of a longer one, except near the end of a stretch. Only that is read again.
     """
 
     def __init__(self, record: Record, most_block_rows: int, monitor: Monitor):
@@ -87,7 +87,7 @@ class Hankel:
         )
 
     def _ends(self, span: int) -> Stretches:
-        """The parts of the stretches that hold a window of `span` rows where the longest one does not start."""
+        """The parts of the stretches where a window of `span` rows starts, but the longest does not."""
         starts, lengths, steps = self._record.stretches
         done = np.maximum(lengths - self._span + 1, 0)
         return Stretches(starts + done, lengths - done, steps + done).take(lengths >= span)
@@ -188,14 +188,16 @@ def _add_batch(rows: Array, lengths: Indices, span: int, products: Array, gram: 
     count = len(cells) // wide - reach + 1
     left, right = leading.reshape(-1, wide)[:count], cells.reshape(-1, wide)
     for shift in range(reach):
-        _add_to(products[shift], np.dot(left.T, right[shift : shift + count]), 0)
-    _add_to(gram, np.dot(signed.T, ends), 1 + width)
+        _add_to(products[shift], np.dot(left.T, right[shift : shift + count]))
+    _add_to(gram, np.dot(signed.T, ends))
     for cell, total in enumerate(np.dot(left.T, np.ones(count))):
         gram[0, 1 + cell % width] += total
 
 
 @kernel
-def _add_to(total: Array, part: Array, corner: int) -> None:
+def _add_to(total: Array, part: Array) -> None:
+    """Add `part` to the lower right corner."""
+    corner = len(total) - len(part)
     for row in range(len(part)):
         target, source = total[corner + row, corner:], part[row]
         for column in range(len(source)):

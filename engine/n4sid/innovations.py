@@ -61,10 +61,12 @@ class Innovations:
         """(p, p) the mean of error · errorᵀ, in working units."""
         return self._root @ self._scatter @ self._root.T / self.rows
 
-    def optimism(self, parameters: float = 0.0) -> float:
-        """Akaike's ratio of the noise on new data to `covariance`, once the starts and `parameters` are fitted."""
-        values = self.rows * len(self._root)
-        return (values + parameters) / max(values - parameters - self.spent, 0.1 * values)
+    def optimism(self, parameters: float = 0.0, directions: int | None = None) -> float:
+        """The ratio of the noise on new data to `covariance`, once the starts and `parameters` are fitted.
+
+        They act on that many `directions` of the outputs: by default, all.
+        """
+        return akaike_ratio(self.rows * (directions or len(self._root)), parameters, self.spent)
 
     def log_likelihood(self, mean: Array, spread: Array) -> float:
         """In working units, if each stretch starts in N(mean, P + spread). Exact when `settled`."""
@@ -93,15 +95,19 @@ class Innovations:
             yield _Group(slice(None) if single else self._shown == length, root @ vectors, values)
 
 
+def akaike_ratio(values: int, parameters: float, spent: float = 0.0) -> float:
+    """Final prediction error over training error. What is `spent` on starts is not carried to new data."""
+    return (values + parameters) / max(values - parameters - spent, 0.1 * values)
+
+
 @kernel
 def _sweep(
     source: Source, stretches: Stretches, predictor: Array, transient: Array, starts: Array
 ) -> tuple[Array, Array]:
     """Σ e eᵀ over all rows, and Σ (C Fᵗ)ᵀ e for each stretch. Only the state's recursion is not a product."""
     p, d = transient.shape[1:]
-    F, seen = _columns(predictor[:d], 0, d), _columns(predictor[d:], 0, d)
-    fed = _columns(predictor, d, predictor.shape[1] - 1)
-    constant = _columns(predictor, predictor.shape[1] - 1, predictor.shape[1])[0]
+    seen, fed = _transposed(predictor[d:, :d]), _transposed(predictor[:, d:])
+    fed, constant = fed[:-1], fed[-1]
     scatter, pulls = np.zeros((p, p)), np.zeros_like(starts)
     rows, states = np.empty((_BLOCK, len(fed))), np.empty((_BLOCK + 1, d))
     for index, length in enumerate(stretches.lengths):
@@ -111,7 +117,7 @@ def _sweep(
             count = min(_BLOCK, length - done)
             read_rows(source, stretches.starts[index] + done, stretches.steps[index] + done, rows[:count])
             drive = np.dot(rows[:count], fed)
-            _advance(F, drive, constant, states)
+            _advance(predictor, drive, constant, states)
             errors = np.dot(states[:count], seen)
             for output in range(p):
                 for step in range(count):
@@ -128,24 +134,25 @@ def _sweep(
 
 
 @kernel
-def _advance(F: Array, drive: Array, constant: Array, states: Array) -> None:
-    """Fill `states`, going on from its last row. F comes transposed."""
-    d = len(F)
+def _advance(predictor: Array, drive: Array, constant: Array, states: Array) -> None:
+    """Fill `states`, going on from its last row."""
+    d = states.shape[1]
     for state in range(d):
         states[0, state] = states[-1, state]
     for step in range(len(drive)):
         for state in range(d):
             total = drive[step, state] + constant[state]
             for other in range(d):
-                total += F[other, state] * states[step, other]
+                total += predictor[state, other] * states[step, other]
             states[step + 1, state] = total
 
 
 @kernel
-def _columns(matrix: Array, first: int, end: int) -> Array:
-    """Those columns, as the rows of a new matrix."""
-    taken = np.empty((end - first, len(matrix)))
-    for column in range(first, end):
-        for row in range(len(matrix)):
-            taken[column - first, row] = matrix[row, column]
-    return taken
+def _transposed(matrix: Array) -> Array:
+    """A C-ordered copy. numba's own takes far longer to compile."""
+    rows, columns = matrix.shape
+    copy = np.empty((columns, rows))
+    for column in range(columns):
+        for row in range(rows):
+            copy[column, row] = matrix[row, column]
+    return copy

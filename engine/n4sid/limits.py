@@ -1,6 +1,7 @@
 """What the data allow: the refusals, the block rows worth trying, and the memory that a fit takes."""
 
 import math
+from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
@@ -12,8 +13,15 @@ MOST_STATES = 500
 MOST_REFINED = 5000  # parameters
 
 AUTO_BLOCK_ROWS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56)
-AUTO_STATES = (*range(11), 12, 14, 17, 20, 24, 28, 34, 40)
+AUTO_STATES = (*range(11), 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 64, 80, 96, 128)
 AUTO_HANKEL_ROWS = 800
+
+
+class Horizons(NamedTuple):
+    """Numbers of block rows."""
+
+    usual: list[int]  # rising
+    longest: int  # beyond them, it is there to catch a long dead time, which also takes many states
 
 
 def check(data: Data, options: N4sidOptions) -> None:
@@ -26,7 +34,7 @@ def check(data: Data, options: N4sidOptions) -> None:
     if (rows := 2 * block_rows * (m + p)) > MOST_HANKEL_ROWS:
         raise InputError(
             f"{block_rows} `block_rows` of {m + p} columns make a Hankel matrix of {rows} rows, and the "
-            f"limit is {MOST_HANKEL_ROWS}. Use fewer block rows or columns, or `method: em` for many channels."
+            f"limit is {MOST_HANKEL_ROWS}. Use fewer block rows or columns, or `method: em`."
         )
     _check_length(data, block_rows)
 
@@ -39,32 +47,45 @@ def check_refinable(states: int, m: int, p: int) -> None:
         )
 
 
+def advice_on_gaps(data: Data) -> str:
+    counts = zip(data.variables + data.inputs, [*data.missing_y, *data.missing_u], strict=True)
+    worst = sorted(counts, key=lambda pair: -pair[1])[:5]
+    named = ", ".join(f"{name!r} ({count})" for name, count in worst if count)
+    return f"The most gaps are in {named}. Leave such columns out, or use `method: em`, which takes gaps."
+
+
 def windows_needed(block_rows: int, m: int, p: int) -> int:
     """One for each regressor of the projection, the constant included, and p more to show the noise."""
     return block_rows * (2 * m + p) + 1 + p
 
 
-def block_rows_to_try(stretches: Stretches, m: int, p: int, options: N4sidOptions) -> list[int]:
-    """Rising. They stop at √(windows / columns): beyond it, the projection's noise outgrows what it adds."""
+def block_rows_to_try(stretches: Stretches, m: int, p: int, options: N4sidOptions) -> Horizons:
+    """The usual ones stop at √(windows / columns): beyond it, the projection gains mostly noise."""
     fewest = _fewest_block_rows(options, p)
     if options.block_rows != "auto":
-        return [fewest]
+        return Horizons([fewest], fewest)
+
+    def fits(i: int, windows: int, rows: int) -> bool:
+        return 2 * i * (m + p) <= rows and stretches.windows(2 * i) >= windows
 
     def supported(i: int) -> bool:
-        windows = stretches.windows(2 * i)
         if i <= 2 * fewest:  # the states asked for need some room, however short the record
-            return windows >= 2 * windows_needed(i, m, p) and 2 * i * (m + p) <= MOST_HANKEL_ROWS // 4
-        return windows >= i * i * (m + p) and 2 * i * (m + p) <= AUTO_HANKEL_ROWS
+            return fits(i, 2 * windows_needed(i, m, p), MOST_HANKEL_ROWS // 4)
+        return fits(i, i * i * (m + p), AUTO_HANKEL_ROWS)
 
-    wanted = {*AUTO_BLOCK_ROWS, *([2 * fewest] if 2 * fewest > AUTO_BLOCK_ROWS[-1] else [])}
-    return [fewest, *(i for i in sorted(wanted) if i > fewest and supported(i))]
+    wanted = [*AUTO_BLOCK_ROWS, *([2 * fewest] if 2 * fewest > AUTO_BLOCK_ROWS[-1] else [])]
+    usual = [fewest, *(i for i in wanted if i > fewest and supported(i))]
+    if options.states != "auto" and options.states < usual[-1] // 2:
+        return Horizons(usual, usual[-1])
+    possible = [i for i in wanted if fits(i, 4 * windows_needed(i, m, p), AUTO_HANKEL_ROWS)]
+    return Horizons(usual, max(usual + possible))
 
 
 def memory_needed(data: Data, options: N4sidOptions) -> int:
     """Copies of the Gram matrix, the normal equations, and buffers whose size is fixed."""
     p, m = len(data.variables), len(data.inputs)
     stretches = find_stretches(data)
-    i = block_rows_to_try(stretches, m, p, options)[-1]
+    i = block_rows_to_try(stretches, m, p, options).longest
     d = min(AUTO_STATES[-1], (i - 1) * p) if options.states == "auto" else options.states
     cells = 10 * (2 * i * (m + p)) ** 2 + 8 * len(stretches.lengths) * (d + 2)
     if m:
@@ -102,15 +123,13 @@ def _check_length(data: Data, block_rows: int) -> None:
     if found >= needed:
         return
     if has_gaps(data):
-        advice = (
-            "No window may hold a missing cell: leave out the columns with most gaps, or use `method: em`."
-        )
+        advice = f"No window may hold a missing cell. {advice_on_gaps(data)}"
     elif block_rows > 2:
         advice = "Use fewer `block_rows` or `states`, or more data."
     else:
         advice = "Use more data or fewer columns, or `method: em` for many channels."
     raise InputError(
         f"The record is too short. With {block_rows} block rows, {m} inputs and {p} outputs, n4sid needs at "
-        f"least {needed + span - 1} steps in one series, or {needed} windows of {span} consecutive steps over "
-        f"all series. The data have {found} such windows. {advice}"
+        f"least {needed + span - 1} steps in one series, or {needed} windows of {span} consecutive steps "
+        f"over all series. The data have {found} such windows. {advice}"
     )

@@ -1,4 +1,4 @@
-"""Small dense linear algebra. LAPACK is called directly: at these sizes the usual wrappers cost more than it."""
+"""Small dense linear algebra. LAPACK is called directly: at these sizes its wrappers cost more than it."""
 
 import math
 
@@ -65,7 +65,7 @@ def diagonal(square: Array) -> Array:
 
 
 def observability(A: Array, C: Array, steps: int, negligible: float = 0.0) -> Array:
-    """C, C A, C A², … as (steps, p, d). It ends early at the first whose entries are all below `negligible`."""
+    """C, C A, C A², … as (steps, p, d). It ends early at the first whose size is below `negligible`."""
     return _powers(read_only(A), read_only(C), steps, negligible)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from engine.n4sid.hankel import Factor
-from engine.n4sid.limits import windows_needed
-from engine.n4sid.record import Record
+from engine.n4sid.limits import advice_on_gaps, windows_needed
+from engine.n4sid.record import Record, has_gaps
 from engine.n4sid.system import System
 from engine.result import Notice
 from engine.series import Data, listed
@@ -18,10 +18,11 @@ FAINT = 1e-6
 def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
     i, stretches = factor.block_rows, record.stretches
     if unused := len(data.y) - int(stretches.lengths[stretches.lengths >= 2 * i].sum()):
+        advice = advice_on_gaps(data) if has_gaps(data) else "Fewer `block_rows` would use more of them."
         yield Notice(
             "rows_left_out",
             f"{unused} of {len(data.y)} rows were left out of the identification: they have a missing cell, "
-            f"or lie in an unbroken stretch of fewer than {2 * i} steps. `method: em` uses every cell.",
+            f"or lie in an unbroken stretch of fewer than {2 * i} steps. {advice}",
         )
     if factor.windows < 2 * windows_needed(i, record.inputs, record.outputs):
         yield Notice(
@@ -50,6 +51,18 @@ def system_notices(system: System) -> Iterator[Notice]:
             "poles_moved",
             f"The data gave a pole of size {system.moved_radius:.6g}. As `stable` asks, every unstable pole "
             "was reflected into the unit circle, and B, D and the noise were fitted to the result.",
+        )
+
+
+def refine_notices(stop_reason: str) -> Iterator[Notice]:
+    if stop_reason == "max_iterations":
+        message = "`refine` was still improving the model when it reached `max_iterations`. Raise that limit."
+        yield Notice("not_converged", message)
+    elif stop_reason == "stalled":
+        yield Notice(
+            "not_converged",
+            "`refine` found no further step that lowers the error, as happens when a pole of the model or of "
+            "its predictor reaches the unit circle. The best model so far is returned. Try other `states`.",
         )
 
 

@@ -63,6 +63,8 @@ class _Descent:
         self._problem, self._record, self._stretches = problem, problem.record, stretches
         self._prior = FREE_START * system.state_covariance
         self._damping = FIRST_DAMPING
+        allowed = LARGEST_MOVED_POLE if problem.options.stable else np.inf
+        self._largest_pole = max(allowed, spectral_radius(system.A))
         self._evenness, self._added = iter(EVENNESS), np.zeros((len(system.C), len(system.C)))
         self._point = self._weighted(self._at(system))
 
@@ -129,10 +131,8 @@ class _Descent:
             offset=-error[:, -1],
             steady=replace(old.steady, K=K),
         )
-        if self._problem.options.stable and spectral_radius(system.A) >= 1:
-            return None
         try:
-            return self._at(system)
+            return self._at(system) if spectral_radius(system.A) <= self._largest_pole else None
         except np.linalg.LinAlgError:
             return None
 

@@ -34,7 +34,7 @@ def steady_filter(A: Array, C: Array, noise: Array) -> SteadyFilter:
 
 
 def _double(E: Array, G: Array, P: Array) -> Array:
-    """Solve X = Eᵀ X (I + G X)⁻¹ E + P. E falls to zero quadratically, and what is left of X with its square."""
+    """Solve X = Eᵀ X (I + G X)⁻¹ E + P. E falls to zero quadratically, and X's error with its square."""
     identity = np.eye(len(E))
     for _ in range(MOST_DOUBLINGS):
         inverse = lapack.dgesv(identity + G.dot(P), identity)[2]

@@ -1,10 +1,13 @@
 """Choosing `states` and `block_rows` by how well each candidate predicts the training data.
 
-The states come first, by the BIC of the one-step errors at their best block rows. Block rows add no
-parameter, so among them the product of the one-step and the simulation error variances decides.
+The BIC of the one-step errors sets the most states. Simulation errors are too correlated in time for that:
+more states nearly always lower them. They do decide among the candidates that remain, by the product of the
+one-step and the simulation error variances.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from engine.errors import FitError
 from engine.n4sid.hankel import Hankel
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.limits import AUTO_STATES, block_rows_to_try
-from engine.n4sid.linear import cholesky, log_determinant
+from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, Stretches
 from engine.n4sid.subspace import Subspace, find_subspace, identify
@@ -22,13 +25,15 @@ from engine.result import Candidate
 from engine.series import Array
 
 CRITERION = (
-    "The BIC of the one-step errors for each value, at the best block rows for those states; plus, for the "
-    "chosen states, how far the log one-step and simulation error variances lie above the best block rows'."
+    "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole. For the finalists, the "
+    "log variance of the simulation errors is added, and the sums are shifted to start at the lowest BIC."
 )
 SAMPLE_ROWS = 1 << 14  # a longer record is scored on pieces spread along it
-PRICE = np.log
 SAMPLE_PIECE = 1 << 12
 PATIENCE = 3  # after this many orders with no gain, only the longest horizon is tried
+ALWAYS_TRIED = 40  # states; more are tried only while they gain
+CLOSE = 0.1  # a smaller model is a finalist if its BIC is this near the lowest: a tenth of the variance
+LEAST_PRICE = 3.0
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,12 @@ class _Trial:
 
 
 def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
-    block_rows = block_rows_to_try(record.stretches, record.inputs, record.outputs, options)
+    usual, longest = block_rows_to_try(record.stretches, record.inputs, record.outputs, options)
     monitor.report("factoring the data")
-    hankel = Hankel(record, block_rows[-1], monitor)
-    subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in block_rows}
+    hankel = Hankel(record, longest, monitor)
+    subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in {*usual, longest}}
     if options.states == "auto" or options.block_rows == "auto":
-        return _Search(record, subspaces, options, monitor).best()
+        return _Search(record, subspaces, options, monitor).best(usual, longest)
     subspace = subspaces[options.block_rows]
     return Choice(identify(subspace, options.states, options, record.output_sizes), subspace)
 
@@ -67,34 +72,48 @@ class _Search:
         self._variances = record.rows(self._sample)[:, record.inputs :].var(axis=0)
         self._varies = self._variances > 0
 
-    def best(self) -> Choice:
-        by_order = self._try_orders()
+    def best(self, usual: list[int], longest: int) -> Choice:
+        orders = AUTO_STATES if self._options.states == "auto" else (self._options.states,)
+        by_order = self._try_orders(orders, usual)
+        if longest > usual[-1]:
+            high = [states for states in orders if states >= usual[-1] // 2]
+            if _lowest(self._try_orders(high, [longest])) < _lowest(by_order) - CLOSE:
+                by_order = self._try_orders(orders, [longest])
         if not by_order:
             raise FitError("No candidate gave a usable model. Try fewer `states` or another `algorithm`.")
+        return self._final(by_order)
+
+    def _final(self, by_order: list[list[_Trial]]) -> Choice:
         leaders = [min(trials, key=lambda trial: trial.bic) for trials in by_order]
-        winner = int(np.argmin([leader.bic for leader in leaders]))
-        path = [self._row(leader, leader.bic, self._simulation(leader)) for leader in leaders]
+        top = min(leaders, key=lambda trial: trial.bic)
+        finalists = [
+            trial
+            for trial in chain.from_iterable(by_order)
+            if trial.states == top.states or (trial.states < top.states and trial.bic < top.bic + CLOSE)
+        ]
+        simulations = [self._simulation(trial) for trial in finalists]
+        scores = np.array([t.bic + self._log_error(s) for t, s in zip(finalists, simulations, strict=True)])
+        losses, best = top.bic + (scores - scores.min()), int(scores.argmin())
 
-        trials = by_order[winner]
-        simulations = [self._simulation(trial) for trial in trials]
-        scores = np.array([t.bic + self._log_error(s) for t, s in zip(trials, simulations, strict=True)])
-        losses, best = leaders[winner].bic + (scores - scores.min()), int(scores.argmin())
-        rows = [self._row(*row) for row in zip(trials, losses.tolist(), simulations, strict=True)]
-        rows[best] = replace(rows[best], chosen=True)
-        path[winner : winner + 1] = rows
-        return Choice(trials[best].system, self._subspaces[trials[best].block_rows], tuple(path))
+        path = [self._row(*row) for row in zip(finalists, losses.tolist(), simulations, strict=True)]
+        path[best] = replace(path[best], chosen=True)
+        shown = {trial.states for trial in finalists}
+        path += [self._row(t, t.bic, self._simulation(t)) for t in leaders if t.states not in shown]
+        path.sort(key=lambda row: (row.states, row.block_rows))
+        return Choice(finalists[best].system, self._subspaces[finalists[best].block_rows], tuple(path))
 
-    def _try_orders(self) -> list[list[_Trial]]:
+    def _try_orders(self, orders: Sequence[int], block_rows: list[int]) -> list[list[_Trial]]:
         """The usable candidates of each order. High orders are always sampled: a long delay needs one."""
-        orders = AUTO_STATES if self._options.states == "auto" else (self._options.states,)
         by_order, lowest, misses = [], np.inf, 0
         for index, states in enumerate(orders):
+            if misses >= PATIENCE and states > ALWAYS_TRIED:
+                break
             self._monitor.report("choosing states and block rows", index / len(orders))
-            usable = [i for i in self._subspaces if self._can_hold(i, states)]
+            usable = [i for i in block_rows if self._can_hold(i, states)]
             trials = self._try(states, usable[-1:])
             if misses < PATIENCE or any(trial.bic < lowest for trial in trials):
                 trials = self._try(states, usable[:-1]) + trials
-            bic = min((trial.bic for trial in trials), default=np.inf)
+            bic = _lowest([trials])
             lowest, misses = (bic, 0) if bic < lowest else (lowest, misses + 1)
             if trials:
                 by_order.append(trials)
@@ -116,10 +135,12 @@ class _Search:
                 root = cholesky(with_floor(errors.covariance * errors.optimism() ** 2, record.output_sizes))
             except np.linalg.LinAlgError:
                 continue
-            price = system.parameters(self._options.feedthrough, record.centred) * PRICE(errors.rows)
-            bic = float(log_determinant(root) + price / errors.rows) / record.outputs
+            # The usual log(rows) for one output. With many, it would price out states that predict well.
+            price = max(LEAST_PRICE, np.log(errors.rows / record.outputs))
+            parameters = system.parameters(self._options.feedthrough, record.centred)
+            bic = float(log_determinant(root) + price * parameters / errors.rows) / record.outputs
             if np.isfinite(bic):
-                trials.append(_Trial(states, i, system, bic, errors.covariance.diagonal()))
+                trials.append(_Trial(states, i, system, bic + _doubt(system), errors.covariance.diagonal()))
         return trials
 
     def _simulation(self, trial: _Trial) -> Array | None:
@@ -157,6 +178,15 @@ class _Search:
             one_step_fit=self._fit_percent(trial.one_step),
             simulation_fit=self._fit_percent(simulation),
         )
+
+
+def _lowest(by_order: list[list[_Trial]]) -> float:
+    return min((trial.bic for trial in chain.from_iterable(by_order)), default=np.inf)
+
+
+def _doubt(system: System) -> float:
+    """A spurious unstable pole costs nothing one step ahead and ruins forecasts, so it must gain clearly."""
+    return min(CLOSE, 10 * float(np.log(max(spectral_radius(system.A), 1.0))))
 
 
 def _sample(record: Record, span: int) -> Stretches:

@@ -46,10 +46,8 @@ class _Regression:
 
 
 def find_subspace(factor: Factor, algorithm: Algorithm) -> Subspace:
-    if algorithm == "robust":  # O_i with U_f projected out
-        predicted = factor.future_outputs[:, factor.past]
-    else:
-        predicted = _oblique(factor, shift=0)
+    # O_i, from which `robust` projects U_f out.
+    predicted = factor.future_outputs[:, factor.past] if algorithm == "robust" else _oblique(factor, shift=0)
     if factor.by_qr:
         directions, values, _ = linalg.svd(predicted, full_matrices=False, lapack_driver="gesvd")
         rounding = 1e-11

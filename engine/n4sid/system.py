@@ -43,7 +43,7 @@ class System:
         return matrix
 
     def free_running(self) -> "System":
-        """The same system with a predictor that ignores the outputs, so that its errors are a simulation's."""
+        """The same system with a predictor that ignores the outputs, whose errors are a simulation's."""
         return replace(self, steady=replace(self.steady, K=np.zeros_like(self.steady.K)))
 
     def parameters(self, feedthrough: bool, centred: bool) -> int:
