@@ -82,9 +82,9 @@ def _fitted(arguments: argparse.Namespace, bar: ProgressBar) -> AbstractContextM
 
 
 def _write_report(path: Path, outcome: Outcome) -> None:
-    from service.web.report import report_html
+    from service.cli.report import report_html
 
-    path.write_text(report_html(outcome.dataset.name, outcome.dataset.shape, outcome), encoding="utf-8")
+    path.write_text(report_html(outcome), encoding="utf-8")
 
 
 def _check_paths(file: Path, output: Path | None, report: Path | None) -> None:

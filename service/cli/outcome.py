@@ -17,16 +17,20 @@ class DatasetFacts:
 
     @property
     def shape(self) -> str:
-        gaps = f", {self.missing:,} cells missing" if self.missing else ""
-        return f"{self.series:,} series × {self.steps:,} steps × {self.variables:,} variables{gaps}"
+        gaps = f", {_counted(self.missing, 'cell')} missing" if self.missing else ""
+        return f"{self.series:,} series × {self.steps:,} steps × {_counted(self.variables, 'variable')}{gaps}"
+
+
+def _counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 class Outcome(Protocol):
     dataset: DatasetFacts
     link: str | None  # to the fit on a server's web page
 
-    def result(self, *fields: str) -> dict[str, Any]:
-        """These fields of the result, as the API's JSON."""
+    def result(self, *parts: str) -> dict[str, Any]:
+        """These parts of the result, as the API's JSON."""
 
     def apply(self, route: str, **body: Any) -> dict[str, Any]:
         """The API's JSON for "predict" or "smooth", on the fitted data."""

@@ -28,8 +28,8 @@ class RemoteOutcome:
             warnings=[warning.message for warning in dataset.warnings],
         )
 
-    def result(self, *fields: str) -> dict[str, Any]:
-        return self._client.connection.get(f"{self._path}/result", fields=",".join(fields))
+    def result(self, *parts: str) -> dict[str, Any]:
+        return self._client.connection.get(f"{self._path}/result", fields=",".join(parts))
 
 
 @contextmanager

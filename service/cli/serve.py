@@ -8,6 +8,7 @@ from pydantic_settings import SettingsError
 
 from service.cli import CommandError
 from service.cli.flags import add_flag, explain, given
+from service.errors import StartError
 from service.settings import Settings
 
 
@@ -27,7 +28,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     from service.server import serve
 
-    serve(settings)
+    try:
+        serve(settings)
+    except StartError as error:
+        raise CommandError(str(error)) from None
 
 
 def _flags() -> dict[str, Any]:

@@ -31,7 +31,7 @@ def _lines(outcome: Outcome, result: dict[str, Any], saved: list[str]) -> Iterat
     yield "Columns", "; ".join(f"{role}: {_some(dataset.layout[role])}" for role in roles)
     yield "Inputs", _some(options["inputs"])
     yield "Model", f"{options['method']}: {', '.join(chosen)}"
-    yield "Stopped", _stop(diagnostics)
+    yield "Outcome", _stop(diagnostics)
     yield "Log-likelihood", _number(result["loss"]["log_likelihood"], digits=8)
     if "lambda" in options:
         yield "Non-zeros", f"{diagnostics['nonzeros']:,} ({diagnostics['sparsity']:.1%} are zero)"
@@ -46,7 +46,7 @@ def _lines(outcome: Outcome, result: dict[str, Any], saved: list[str]) -> Iterat
 def _stop(diagnostics: dict[str, Any]) -> str:
     state = "converged" if diagnostics["converged"] else f"NOT converged ({diagnostics['stop_reason']})"
     work = f"{diagnostics['iterations']:,} iterations, " if diagnostics["iterations"] > 1 else ""
-    return f"{state} after {work}{diagnostics['seconds']:.2f} s"
+    return f"{state} in {work}{diagnostics['seconds']:.2f} s"
 
 
 def _number(value: Any, digits: int = 4) -> str:

@@ -16,6 +16,7 @@ from service.client.fit import LONGEST_WAIT, Fit, Watcher, id_of
 from service.client.records import Dataset, Record, Status
 
 CHUNK_BYTES = 1 << 20
+PAGE_SIZE = 100
 
 
 class Client:
@@ -107,10 +108,10 @@ class Client:
         return Fit(self.connection, Status.of(self.connection.post("v1/fits", body, headers)))
 
     def _pages(self, path: str) -> Iterator[dict[str, Any]]:
-        page = self.connection.get(path)
+        page = self.connection.get(path, limit=PAGE_SIZE)
         yield from page["items"]
         while page["next"]:
-            page = self.connection.get(path, after=page["next"])
+            page = self.connection.get(path, limit=PAGE_SIZE, after=page["next"])
             yield from page["items"]
 
 

@@ -3,14 +3,14 @@
 import { fill, heading, stack } from "./lib/dom.js";
 import { resultView } from "./views/result.js";
 
-const { title, about, result, prediction, states } = JSON.parse(document.getElementById("data").textContent);
+const { title, about, result, prediction, smoothed } = JSON.parse(document.getElementById("data").textContent);
 
 const source = {
   series: 1,
   variables: prediction.variables,
   matrices: async () => result.model,
   predict: async () => prediction,
-  states: async () => states,
+  smooth: async () => smoothed,
 };
 
 fill(document.getElementById("report"), stack(heading(title, about), resultView(result, source)));

@@ -4,11 +4,12 @@ import { call, route } from "../lib/api.js";
 import { slider } from "../lib/controls.js";
 import { card, columns, el, fill, heading, later, note, row, table } from "../lib/dom.js";
 import { brief } from "../lib/format.js";
+import { Matrices } from "../lib/matrices.js";
 import { chart } from "../lib/plot.js";
 import { predictionCard } from "../views/prediction.js";
 import { polesCard } from "../views/state-space.js";
 import { headline } from "../views/summary.js";
-import { inUnits, mapHeight, transitionMap } from "../views/transitions.js";
+import { mapHeight, transitionMap, unitOf } from "../views/transitions.js";
 import { datasetName } from "./history.js";
 import { loadResult } from "./source.js";
 
@@ -58,15 +59,15 @@ function optionsCard(fits) {
 
 async function dynamicsCard(fits) {
   const models = await Promise.all(fits.map(({ source }) => source.matrices()));
-  const shown = models.map((model) => inUnits({ ...model, Delta: null }, true));
-  const limit = Math.max(...shown.map((side) => side.limit));
+  const matrices = models.map(({ A }) => new Matrices(A));
+  const limit = Math.max(...models.map((model, side) => matrices[side].colourLimit(unitOf(model))));
   const steps = [...new Set(models.flatMap(({ starts }) => starts))].sort((a, b) => a - b);
   const height = mapHeight(Math.max(...models.map(({ variables }) => variables.length)));
   const maps = fits.map(({ name }) => chart(name, { height, captioned: true }));
   const show = () =>
     models.forEach((model, side) => {
       const inForce = Math.max(0, model.starts.findLastIndex((start) => start <= steps[step.value]));
-      maps[side].draw(...transitionMap(model, shown[side].A.at(inForce), limit));
+      maps[side].draw(...transitionMap(model, matrices[side].at(inForce, unitOf(model)), limit));
     });
   const step = slider("Step", steps.length, (index) => `step ${steps[index]}`, show);
   show();

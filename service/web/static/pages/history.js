@@ -28,7 +28,7 @@ function list(title, path, firstPage, entry) {
     next = page.next;
     older.hidden = !next;
   };
-  const older = action("Show older", errors, async () => add(await call(next)), { class: "link" });
+  const older = action("Show older", errors, async () => add(await call(path, { query: { limit: PAGE_SIZE, after: next } })), { class: "link" });
   add(firstPage);
   return el("nav", { "aria-label": title }, el("h2", {}, title), items, !firstPage.items.length && note("None yet."), older);
 }

@@ -3,7 +3,7 @@
 //   variables                  the names that can be predicted, if not all
 //   matrices()                 the model's arrays
 //   predict(series, variable)  the API's one-step prediction, with that variable in it
-//   states(series)             {steps, states}
+//   smooth(series)             the API's smoothed states of that series
 
 import { columns, later, notices, terms } from "../lib/dom.js";
 import { predictionCard } from "./prediction.js";

@@ -59,7 +59,7 @@ export function polesCard(models) {
 
 function statesCard(shares, source) {
   const [plot, errors] = [chart("States", { height: 300 }), stack()];
-  const show = ({ steps, states }) => {
+  const show = ({ steps, states: [states] }) => {
     const traces = states[0].map((_, state) => {
       const name = shares ? `${state} (${percent(shares[state])})` : String(state);
       const visible = state < 4 || "legendonly";
@@ -67,7 +67,7 @@ function statesCard(shares, source) {
     });
     plot.draw(traces, { xaxis: wholeAxis("Step", steps.length), yaxis: axis("State"), showlegend: true });
   };
-  const refresh = refresher(errors, () => source.states(series.value), show);
+  const refresh = refresher(errors, () => source.smooth(series.value), show);
   const series = indexPicker("Series", source.series, refresh);
   refresh();
   const about = `Smoothed states${shares ? ", with their shares of the variance" : ""}. Click the legend to show or hide one.`;

@@ -3,14 +3,15 @@
 import { checkbox, namePicker, slider } from "../lib/controls.js";
 import { card, columns, el, note, row, table } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { colourLimit, Matrices } from "../lib/matrices.js";
+import { Matrices, strongest } from "../lib/matrices.js";
 import { axis, chart, COLOURS, heatMap, line, verticalRule, wholeAxis } from "../lib/plot.js";
 
 export function transitionsView(model, changePoints) {
   const { starts, variables } = model;
   const sources = sourceNames(model);
   const varies = starts.length > 1;
-  const inFitUnits = inUnits(model, true);
+  const [A, Delta] = [new Matrices(model.A), model.Delta && new Matrices(model.Delta)];
+  const fitUnit = unitOf(model);
   let shown;
 
   const step = slider("Step", starts.length, (k) => stepsOf(starts, k), showStep);
@@ -33,26 +34,28 @@ export function transitionsView(model, changePoints) {
   const mapDelta = model.Delta && varies && chart("Change Δ", { height, captioned: true, onclick: pickCell });
   const profile = chart("Change profile", { onclick: ({ x }) => goTo(x) });
   const coupling = chart("Coupling over time", { height: 234, onclick: ({ x }) => goTo(x) });
-  const changes = inFitUnits.A.changes();
+  const changes = A.changes(fitUnit);
 
   function showUnits() {
-    const usual = standardised.value && diagonal.value;
-    shown = usual ? inFitUnits : inUnits(model, standardised.value, diagonal.value);
+    const unit = unitOf(model, standardised.value, diagonal.value);
+    const deltaUnit = unitOf(model, standardised.value, diagonal.value, model.parameters === "natural");
+    shown = { unit, deltaUnit, limit: A.colourLimit(unit), deltaLimit: Delta?.colourLimit(deltaUnit) };
     showStep();
   }
 
   function showStep() {
     const [k, when] = [step.value, varies ? `, ${stepsOf(starts, step.value)}` : ""];
-    mapA.draw(...transitionMap(model, shown.A.at(k), shown.limit), `Transition matrix A${when}`);
+    mapA.draw(...transitionMap(model, A.at(k, shown.unit), shown.limit), `Transition matrix A${when}`);
     if (!varies) return;
-    if (mapDelta) mapDelta.draw(...transitionMap(model, shown.Delta.at(k), shown.deltaLimit), `Change Δ${when}`);
+    if (mapDelta) mapDelta.draw(...transitionMap(model, Delta.at(k, shown.deltaUnit), shown.deltaLimit), `Change Δ${when}`);
     profile.draw(...profileFigure(starts, changes, changePoints, starts[k]));
     showCoupling();
   }
 
   function showCoupling() {
-    const matrices = diagonal.value ? shown.A : inUnits({ ...model, Delta: null }, standardised.value).A;
-    const course = line("weight", starts, matrices.course(to.value, from.value), COLOURS[0]);
+    const unit = unitOf(model, standardised.value)(to.value, from.value);
+    const weights = A.course(to.value, from.value).map((weight) => weight * unit);
+    const course = line("weight", starts, weights, COLOURS[0]);
     course.line.shape = "hv";
     coupling.draw([course], {
       xaxis: wholeAxis("Step", starts.at(-1)),
@@ -61,9 +64,8 @@ export function transitionsView(model, changePoints) {
     });
   }
 
-  const strongest = inFitUnits.A.strongest();
   const largestChange = changePoints.toSorted((a, b) => b.size - a.size)[0];
-  [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : [strongest.i, strongest.j];
+  [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : strongest(A.at(A.count - 1, fitUnit));
   step.value = Math.max(0, starts.indexOf(largestChange?.step));
   showUnits();
 
@@ -94,15 +96,13 @@ export function transitionMap(model, rows, limit) {
   return heatMap(rows, { title: "From", names: sourceNames(model) }, { title: "To", names: model.variables }, limit);
 }
 
-/** A and Δ in the data's units or the fit's, with the ends of their colour scales. */
-export function inUnits(model, standardised, diagonal = true) {
-  const spread = (index) => (standardised ? model.scale[index % model.scale.length] : 1);
-  const kept = (i, j) => (diagonal || i !== j ? 1 : 0);
-  const transition = (i, j) => (kept(i, j) * spread(j)) / spread(i);
-  const natural = (i, j) => kept(i, j) * spread(j) * spread(i);
-  const A = new Matrices(model.A, transition);
-  const Delta = model.Delta && new Matrices(model.Delta, model.parameters === "natural" ? natural : transition);
-  return { A, Delta, limit: colourLimit(A.values), deltaLimit: Delta && colourLimit(Delta.values) };
+/** What multiplies entry (i, j) of A, or of a `natural` Σ⁻¹A, to give it in the units of the fit or of the data. */
+export function unitOf({ scale }, standardised = true, diagonal = true, natural = false) {
+  return (i, j) => {
+    if (i === j && !diagonal) return 0;
+    if (!standardised) return 1;
+    return scale[j % scale.length] * (natural ? scale[i] : 1 / scale[i]);
+  };
 }
 
 /** The names of A's columns: the variables, then each again for every further lag. */

@@ -4,29 +4,23 @@ import html
 import posixpath
 import re
 from base64 import b64encode
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
 
+from service.cli.outcome import Outcome
 from service.web.assets import STATIC, hash_source, policy
 
 MOST_VARIABLES = 24  # whose predictions are embedded
 MOST_STEPS = 2000
+DRAWN = {"kind", "variables", "scale", "starts", "parameters", "A", "Delta", "C"}
 STYLES = ("base.css", "forms.css", "views.css")
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
 
-class Fitted(Protocol):
-    def result(self, *fields: str) -> dict[str, Any]:
-        """These fields of the result, as the API's JSON."""
-
-    def apply(self, route: str, **body: Any) -> dict[str, Any]:
-        """The API's JSON for "predict" or "smooth", on the fitted data."""
-
-
-def report_html(dataset: str, about: str, fitted: Fitted) -> str:
-    data = _plotted(fitted)
-    title = f"{data['result']['options']['method']} on {dataset}"
+def report_html(outcome: Outcome) -> str:
+    data, about = _plotted(outcome), outcome.dataset.shape
+    title = f"{data['result']['options']['method']} on {outcome.dataset.name}"
     modules = _modules("report.js", {})
     import_map = _script_json({"imports": modules})
     styles = b"".join((STATIC / name).read_bytes() for name in STYLES)
@@ -48,13 +42,15 @@ def report_html(dataset: str, about: str, fitted: Fitted) -> str:
 """
 
 
-def _plotted(fitted: Fitted) -> dict[str, Any]:
+def _plotted(outcome: Outcome) -> dict[str, Any]:
     """What report.js draws: the result, and the first series' predictions and states."""
-    result = fitted.result("model", "loss", "diagnostics", "options")
+    result = outcome.result("model", "loss", "diagnostics", "options")
+    result["model"] = {name: value for name, value in result["model"].items() if name in DRAWN}
     variables = result["model"]["variables"][:MOST_VARIABLES]
-    prediction = fitted.apply("predict", series=0, variables=variables, max_steps=MOST_STEPS)
+    first = {"series": 0, "max_steps": MOST_STEPS}
+    prediction = outcome.apply("predict", variables=variables, **first)
     latent = result["model"]["kind"] == "state-space"
-    smoothed = fitted.apply("smooth", series=0, variables=variables[:1]) if latent else None
+    smoothed = outcome.apply("smooth", variables=variables[:1], **first) if latent else None
     return {"result": result, "prediction": prediction, "smoothed": smoothed}
 
 
