@@ -84,16 +84,18 @@ def _choose(visits: _Visits, spacing: Spacing, series: Labels) -> str:
     if (starts[1:] >= reached).all() and (starts[1:] > starts[:-1]).all():
         return "position"
     adjacent = np.diff(visits.moments)[visits.continues] == 1
-    shared = 2 * len(visits.series) >= 3 * len(visits.times) or spacing.step
+    crowding = len(visits.series) / len(visits.times)
+    shared = crowding >= 1.5 or (crowding > 1 and spacing.step)
     if (starts[1:] <= reached).all() and shared and 4 * adjacent.sum() >= len(adjacent):
         return "time"
     spans = [
-        f"{series.names[int(order[at])]!r} runs from {' to '.join(show(visits.times[[starts[at], ends[at]]]))}"
+        f"{series.names[int(order[at])]!r} runs from "
+        f"{' to '.join(show(visits.times[[starts[at], ends[at]]]))}"
         for at in (0, -1)
     ]
     raise ReadError(
         f"The series neither share one grid of times nor follow each other: {spans[0]}, and {spans[1]}. Set "
-        "`align=time` to line them up by time, or `align=position` to start each at step 0."
+        "`align=time` to line them up by time, `align=position` to start each at step 0, or `series=none`."
     )
 
 
@@ -111,8 +113,8 @@ def _gap_advice(times: Ticks) -> str:
         return ""
     before, after = show(times[int(np.diff(times).argmax()) :][:2])
     return (
-        f"The widest gap is from {before} to {after}. Mend a wrong time, set `gaps=ignore` to close the gaps, "
-        "or set `align=position` to start each series at step 0."
+        f"The widest gap is from {before} to {after}. Mend a wrong time, set `gaps=ignore` to close the "
+        "gaps, or set `align=position` to start each series at step 0."
     )
 
 
@@ -142,8 +144,9 @@ def _report(visits: _Visits, steps: Indices, spacing: Spacing, align: str, readi
     if spacing.step is None and len(spacing.moves) and reading.options.gaps == "fill":
         reading.warn(
             "uneven_steps",
-            f"The times are not evenly spaced ({', '.join(show(times[:10]))}{', …' * (len(times) > 10)}). Each "
-            "is one step, so the model takes a long interval for a short one. Resample them if that matters.",
+            f"The times are not evenly spaced ({', '.join(show(times[:10]))}{', …' * (len(times) > 10)}). "
+            "Each is one step, so the model takes a long interval for a short one. Resample them if that "
+            "matters.",
         )
 
 

@@ -23,8 +23,8 @@ def from_array(array: NDArray[Any], reading: Reading, names: Sequence[str] | Non
     if width > steps and count == 1 and names is None and reading.options.axes is None:
         reading.warn(
             "check_axes",
-            f"The array was read as {steps:,} steps of {width:,} variables. If its rows are the variables, set "
-            "`axes=variable,time`.",
+            f"The array was read as {steps:,} steps of {width:,} variables. If its rows are the variables, "
+            "set `axes=variable,time`.",
         )
     values = np.ascontiguousarray(ordered, dtype=np.float64).reshape(-1, width)
     return _finish(values, np.full(count, steps), names, reading)
@@ -43,8 +43,8 @@ def from_arrays(
     for index, part in enumerate(parts):
         if part.shape[1] != parts[0].shape[1]:
             raise ReadError(
-                f"Series {index} has {part.shape[1]} variables, and series 0 has {parts[0].shape[1]}. If the rows "
-                "are the variables, set `axes=variable,time`."
+                f"Series {index} has {part.shape[1]} variables, and series 0 has {parts[0].shape[1]}. If the "
+                "rows are the variables, set `axes=variable,time`."
             )
     reading.layout.axes = f"series,{reading.layout.axes}"
     reading.allow_cells(sum(part.size for part in parts))

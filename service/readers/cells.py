@@ -1,4 +1,4 @@
-"""What a cell or a column's name looks like. These only guide the reading: whole columns are parsed elsewhere."""
+"""What a cell or a column's name looks like. This only guides the reading, and parses nothing."""
 
 import re
 import unicodedata

@@ -17,13 +17,9 @@ def read_parquet(path: Path, reading: Reading) -> Columns:
 def read_arrow(path: Path, reading: Reading) -> Columns:
     with path.open("rb") as file:
         is_stream = file.read(6) != b"ARROW1"
-        file.seek(0)
-        if is_stream:  # a stream does not state its length, so it is read only as far as the limit
-            width = pl.read_ipc_stream(file, n_rows=0).width
-            file.seek(0)
-            return _collect(
-                pl.read_ipc_stream(file, n_rows=reading.limits.max_cells // width + 1).lazy(), reading
-            )
+    if is_stream:  # a stream does not state its length, so it is read only as far as the limit
+        most_rows = reading.limits.max_cells // pl.read_ipc_stream(path, n_rows=0).width + 1
+        return _collect(pl.read_ipc_stream(path, n_rows=most_rows).lazy(), reading)
     return _collect(pl.scan_ipc(path, glob=False, hive_partitioning=False), reading)
 
 

@@ -18,7 +18,7 @@ _CLOCK = (
 _STAMP = rf"^(?<date>.{{5,}}?)(?:[ t_,]+{_CLOCK})?$"
 _MONTH = "|".join(MONTHS)
 
-# After `_respelled`, each date is fields with hyphens between. A pattern guards each format, since %Y takes 24.
+# Once respelled, a date is fields with hyphens between. A pattern guards each format, since %Y takes 24.
 _FORMATS = {
     r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
     r"\d{8}": "%Y%m%d",
@@ -70,8 +70,9 @@ def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
         return _time_of_day(clock).view("m8[us]")[places]
     nearest = min([*days.values(), clock["hour"]], key=pl.Series.null_count)
     raise ReadError(
-        f"{columns.cell(name, int(nearest.is_null().to_numpy()[places].argmax()))}, which is not a number, date "
-        "or time like the rest. Mend the cell, set `dates` or `time`, or set `time=none` to keep the rows' order."
+        f"{columns.cell(name, int(nearest.is_null().to_numpy()[places].argmax()))}, which is not a number, "
+        "date or time like the rest. Mend the cell, set `dates` or `time`, or set `time=none` to keep the "
+        "rows' order."
     )
 
 
@@ -104,9 +105,9 @@ def _without_spreadsheet_epoch(instants: Ticks) -> Ticks:
 def _possible_orders(dates: pl.Series, reading: Reading) -> list[str]:
     if reading.options.dates:
         return [reading.options.dates]
-    if dates.str.contains(r"^\d\d?\. ?\d\d?\. ?\d+$").all():
-        return ["dmy"]  # nobody who writes points puts the month first
-    return ["dmy", "mdy", "ymd"] if dates.str.contains(r"^\d\d-\d\d-\d\d$").all() else ["dmy", "mdy"]
+    # Nobody who writes points puts the month first.
+    orders = ["dmy"] if dates.str.contains(r"^\d\d?\. ?\d\d?\. ?\d+$").all() else ["dmy", "mdy"]
+    return [*orders, "ymd"] if dates.str.contains(r"^\d\d\W\d\d\W\d\d$").all() else orders
 
 
 def _days(dates: pl.Series, order: str) -> pl.Series:
@@ -137,6 +138,9 @@ def _choose_order(
     reading: Reading,
 ) -> str:
     """The only order that gives real dates, or the only one that puts them on a regular grid."""
+    spans = {order: np.ptp(found.to_numpy()) for order, found in days.items()}
+    if "ymd" in days and spans["ymd"] > min(spans.values()):  # it would take days for years
+        del days["ymd"]
     first, *others = days
     if differing := [days[order] != days[first] for order in others if not days[order].equals(days[first])]:
         occupancy = {order: find_spacing(distinct(_midnights(d))[0]).occupancy for order, d in days.items()}

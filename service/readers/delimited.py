@@ -4,6 +4,7 @@ import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -46,7 +47,7 @@ def read_delimited(file: TextFile, reading: Reading) -> Columns:
     reading.layout.separator = next(name for name, mark in SEPARATORS.items() if mark == separator)
     reading.layout.format = {"\t": "tsv", " ": "text"}.get(separator, "csv")
     reading.allow_cells(max((line.count(separator) for line in lines if separator != " "), default=0))
-    reader, rows, ends = split(lines, separator), [], [0]
+    reader, rows, ends = split(lines, separator), list[list[str]](), [0]
     for row in reader:
         rows.append([] if not rows and lines[0].lstrip('"').startswith("sep=") else row)
         ends.append(reader.line_num)
@@ -104,7 +105,7 @@ def _guess_types(body: _Body, data: mmap.mmap, reading: Reading) -> _Types | Non
         return None
     numbers = (cells.str.replace(",", ".") if mark == "comma" else cells).cast(pl.Float64, strict=False)
     spelled = numbers.is_null() & cells.str.to_lowercase().is_in(reading.missing_words)
-    numeric = (numbers.is_not_null() | spelled).to_numpy().reshape(-1, len(names)).all(axis=0)
+    numeric: Any = (numbers.is_not_null() | spelled).to_numpy().reshape(-1, len(names)).all(axis=0)
     schema: dict[str, type[pl.DataType]] = {
         name: pl.Float64 if plain else pl.String for name, plain in zip(names, numeric, strict=True)
     }
@@ -180,7 +181,8 @@ def _fitted(row: list[str], width: int, needed: int, number: int) -> list[str]:
         row = [" ".join(row)]  # a note, which is left out if it stands below the data
     elif (row and len(row) < needed) or any(map(str.strip, row[width:])):
         raise ReadError(
-            f"Row {number} has {len(row)} cells, and the table has {width} columns. The file may be cut short, "
-            "or a cell may hold the separator without quotes. Mend the row, or set `separator` or `skip`."
+            f"Row {number} has {len(row)} cells, and the table has {width} columns. The file may be cut "
+            "short, or a cell may hold the separator without quotes. Mend the row, or set `separator` or "
+            "`skip`."
         )
     return (row + [""] * width)[:width]

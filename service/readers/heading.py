@@ -1,9 +1,9 @@
 """Find the header and the first row of data among the first rows of a text file or a sheet."""
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from service.readers.cells import KEY_NAMES, Kind, is_comment, kind_of, plain_name
+from service.readers.cells import KEY_NAMES, Kind, is_comment, is_date_or_clock, kind_of, plain_name
 from service.readers.columns import name_columns
 from service.readers.errors import ReadError
 from service.readers.reading import Reading
@@ -44,6 +44,10 @@ class _Sample:
         """How many columns the row could name. The first often has no name."""
         kinds = self.kinds(index)
         return sum(j == 0 or kinds[j] is not Kind.EMPTY for j in self.used)
+
+    def spans(self, index: int) -> bool:
+        """Whether the row fills too many columns to be a title."""
+        return 2 * self.coverage(index) >= len(self.used) and self.coverage(index) >= min(2, len(self.used))
 
     def names_a_key(self, index: int) -> bool:
         below = {cell for i in self.body if i != index for cell in self.rows[i][:_JUDGED_COLUMNS]}
@@ -96,13 +100,13 @@ def _header_row(sample: _Sample, reading: Reading) -> int | None:
     above = [i for i in sample.filled if i < data]
     if options.skip is not None:
         above = above[:1]
-    wide = [i for i in above if 2 * sample.coverage(i) > len(sample.used) and sample.count(i, Kind.WORD)]
+    wide = [i for i in above if sample.spans(i) and sample.count(i, Kind.WORD)]
     if wide:
         # The widest row; then one with a familiar name; then the top row of the block nearest the data.
         block = list(accumulate(not any(row) for row in sample.rows))
         best = max(wide, key=lambda i: (sample.coverage(i), sample.names_a_key(i), block[i], -i))
         return best if options.header else _checked_header(sample, best)
-    if options.header or sample.names_a_key(data) or _is_numbered_header(sample, data, reading):
+    if options.header or sample.names_a_key(data) or _is_numbered_header(sample, data):
         return data
     commented = data - 1  # as numpy writes a header
     if commented >= 0 and is_comment(row := sample.rows[commented]):
@@ -139,22 +143,21 @@ def _checked_header(sample: _Sample, index: int) -> int:
     return index
 
 
-def _is_numbered_header(sample: _Sample, index: int, reading: Reading) -> bool:
-    """Whether the row is 0, 1, 2, …, which is how pandas heads columns that have no names."""
+def _is_numbered_header(sample: _Sample, index: int) -> bool:
+    """Whether the row is 0, 1, 2, …, as pandas heads unnamed columns. Other rising counts are unclear."""
     cells = [cell.strip() for cell in sample.rows[index]]
-    numbers = cells[1:] if cells[0] == "" else cells
-    if len(cells) < 2 or numbers != [str(j) for j in range(len(numbers))]:
+    labelled = sample.kinds(index)[0] is not Kind.VALUE
+    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells[labelled:]):
         return False
-    fractions = any("." in sample.rows[i][0] for i in sample.body)
-    if cells[0] == "" or (fractions and len(cells) > 2):
+    numbers = [int(cell) for cell in cells[labelled:]]
+    below = [sample.rows[i][labelled:] for i in sample.body if i != index]
+    fractions = any(row and not row[0].strip(" -").isdecimal() for row in below)
+    if numbers == list(range(len(numbers))) and (cells[0] == "" or (fractions and len(numbers) > 2)):
         return True
-    if fractions:
-        raise _unclear_header(index, "is 0, 1")
-    if len(cells) > 2:
-        message = (
-            f"Row {index + 1} counts 0, 1, 2, … and was read as data. If it is a header, set `header=true`."
-        )
-        reading.warn("possible_header", message)
+    years = 1800 < numbers[0] < 2100 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    rising = all(a < b for a, b in pairwise(numbers)) and (len(numbers) > 2 or numbers == [0, 1])
+    if rising and (fractions or years):
+        raise _unclear_header(index, "holds rising whole numbers")
     return False
 
 
@@ -186,7 +189,7 @@ def _describing_rows(sample: _Sample, header: int) -> list[int]:
         title = row[0].strip().lower()
         numbers = [j for j in sample.numeric if kinds[j] is Kind.VALUE and (j == 0 or row[j].strip() != "1")]
         titled = 0 in sample.numeric and (title.endswith(":") or title in _ROW_TITLES)
-        ruled = all(set(cell.strip()) <= set("-=:+") for cell in row) and len(title) > 3
+        ruled = len(row) > 1 and set("".join(row)) <= set("-=:+ ")  # a rule, or dashes for "no unit"
         if not (titled or ruled or (sample.count(index, Kind.WORD) and not numbers)):
             break
         found.append(index)
@@ -200,12 +203,25 @@ def _header_cells(sample: _Sample, header: int, described: list[int]) -> list[st
     named = [cell for cell in cells if cell.strip()]
     if described and len(set(named)) < len(named):  # groups above, and their members below
         return [f"{group} {member}" for group, member in zip(cells, sample.rows[described[0]], strict=False)]
-    body = [sample.rows[i] for i in sample.body]
-    if all(len(row) == len(cells) + 1 and row[-1].strip() for row in body):
-        firsts = [row[0].strip() for row in body]
-        if len(set(firsts)) == len(firsts) and not any("." in first for first in firsts):
-            return ["", *cells]  # R leaves out the cell above its row names
+    body = [sample.rows[i] for i in sample.body if i > header]
+    if body and all("".join(row[len(cells) :]).strip() for row in body):
+        return _completed(cells, body, header)
     return cells
+
+
+def _completed(cells: list[str], body: list[list[str]], header: int) -> list[str]:
+    """A header that is shorter than its rows. Only two habits tell which column has no name."""
+    firsts = [row[0].strip() for row in body]
+    if all(len(row) == len(cells) + 1 for row in body):
+        if all(is_date_or_clock(row[0]) and is_date_or_clock(row[1]) for row in body):
+            return [cells[0], "clock", *cells[1:]]  # a space parts the date from its time of day
+        counted = all(map(str.isdecimal, firsts)) and all(int(b) - int(a) == 1 for a, b in pairwise(firsts))
+        if counted or all(kind_of(first) is Kind.WORD or is_date_or_clock(first) for first in firsts):
+            return ["", *cells]  # R leaves out the cell above its row names
+    raise ReadError(
+        f"Row {header + 1} has {len(cells)} names, but the rows below have {len(body[0])} cells. A number "
+        "may hold the separator without quotes. Mend the header, or set `separator` or `header=false`."
+    )
 
 
 def _uncommented(row: list[str], data: list[str]) -> list[str]:

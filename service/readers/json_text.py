@@ -197,6 +197,6 @@ def _number(cell: Any, where: str, row: int, column: int, reading: Reading) -> f
         return float(cell)
     except (ValueError, TypeError, OverflowError):
         raise ReadError(
-            f"{where}: row {row + 1}, column {column + 1} holds {str(cell)[:60]!r}, which is not a number. Mend the "
-            "cell, or name it in `missing`."
+            f"{where}: row {row + 1}, column {column + 1} holds {str(cell)[:60]!r}, which is not a number. "
+            "Mend the cell, or name it in `missing`."
         ) from None

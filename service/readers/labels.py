@@ -23,8 +23,8 @@ class Labels:
     names: pl.Series
 
     def ignoring_case(self) -> "Labels | None":
-        """The labels with `a` and `A` as one, if there are any such."""
-        folded = self.names.str.to_lowercase()
+        """The labels with `a`, `A` and `a.` as one, if there are any such."""
+        folded = self.names.str.to_lowercase().str.strip_chars_end(".")
         if folded.n_unique() == len(folded):
             return None
         _, first, places = np.unique(_places(folded)[1], return_index=True, return_inverse=True)
@@ -48,7 +48,7 @@ def _read_column(columns: Columns, name: str, reading: Reading) -> Labels:
     runs = columns.by_name[name].rle().struct.unnest()  # labels mostly stand in long runs
     lengths = runs["len"].to_numpy()
     spellings, places = _places(as_text(runs["value"]).fill_null(""))
-    tidy = spellings.str.strip_chars().str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "${1}")
+    tidy = spellings.str.strip_chars().str.normalize("NFKC").str.replace(r"^(-?\d+)\.0$", "${1}")
     names, merged = _places(tidy)
     places = merged[places]
     if (blank := (names == "").to_numpy()).any():

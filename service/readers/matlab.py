@@ -3,7 +3,7 @@
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
@@ -21,7 +21,8 @@ _CLASSES = (
     *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)),
 )
 _HEADER_BYTES = 128
-_COMPRESSED = 15
+_MATRIX, _COMPRESSED, _COMPLEX = 14, 15, 0x800
+_NUMBER_TYPES = (*range(1, 8), 9, 12, 13, 16, 17, 18)
 _BLOCK_BYTES = 1 << 14
 
 
@@ -57,7 +58,7 @@ def _as_vector(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
 
 
 def _unpacked_size(path: Path, reading: Reading) -> int:
-    """Walk the file's elements. scipy would unpack one of any size, and trust it before its checksum is seen."""
+    """Walk the file's elements. scipy would unpack any size, and trust it before its checksum is seen."""
     total = 0
     with path.open("rb") as file:
         order = "<" if file.read(_HEADER_BYTES).endswith(b"IM") else ">"
@@ -73,5 +74,28 @@ def _unpacked_size(path: Path, reading: Reading) -> int:
                     reading.allow_unpacked(total)
             else:
                 total += size
+                _check_tags(file, end, order)
             file.seek(end)
     return total
+
+
+def _check_tags(file: BinaryIO, end: int, order: str) -> None:
+    """No checksum guards a plain array, and scipy crashes on a tag that is not of the type it expects."""
+    flags_next, numbers_due = True, 0
+    while (start := file.tell()) < end:
+        kind, size = struct.unpack(f"{order}II", file.read(8))
+        if kind == _MATRIX and not numbers_due:
+            flags_next = size > 0
+            continue
+        if kind >> 16:  # a small element stands inside its tag
+            kind, size = kind & 0xFFFF, 0
+        if kind not in _NUMBER_TYPES or (flags_next and size != 8):
+            raise ValueError(f"byte {start} opens no known element")
+        numbers_due = max(0, numbers_due - 1)
+        if flags_next:  # the shape and the name follow, then the real part, and perhaps an imaginary one
+            flags, _ = struct.unpack(f"{order}II", file.read(8))
+            numbers_due = 3 + bool(flags & _COMPLEX) if 4 <= flags & 0xFF <= 15 else 0
+        flags_next = False
+        file.seek(start + 8 + size + -size % 8)
+    if numbers_due:
+        raise ValueError(f"the array before byte {end} lacks its numbers")

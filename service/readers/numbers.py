@@ -68,8 +68,8 @@ def missing_by_column(values: Array, names: Sequence[str], rows: Indices) -> Ind
     except InputError:
         row, column = divmod(int((np.abs(values) > LARGEST_VALUE).argmax()), values.shape[1])
         raise ReadError(
-            f"Row {rows[row]}, column {names[column]!r} holds {values[row, column]}. Values must be finite and "
-            f"below {LARGEST_VALUE:.0e} in size. Mend the cell, or add `missing={values[row, column]}`."
+            f"Row {rows[row]}, column {names[column]!r} holds {values[row, column]}. Values must be finite "
+            f"and below {LARGEST_VALUE:.0e} in size. Mend the cell, or add `missing={values[row, column]}`."
         ) from None
 
 
@@ -174,17 +174,16 @@ def _without_unit(column: pl.Series, reading: Reading) -> pl.Series:
 def _is_label(column: pl.Series, values: Array, words: NDArray[np.bool_]) -> bool:
     """Words only, or many different words among which a few happen to be numbers."""
     numbers = np.count_nonzero(~np.isnan(values))
-    return not numbers or (numbers < words.sum() and column.filter(words).n_unique() > 2)
+    return not numbers or (10 * numbers < words.sum() and column.filter(words).n_unique() > 2)
 
 
 def _stray_word(columns: Columns, name: str, index: int) -> ReadError:
     word = str(columns.by_name[name][index]).strip()[:60]
-    marks = (
-        " If it has another decimal mark than the rest, set `decimal`."
-        if re.search(r"\d[.,]\d", word)
-        else ""
-    )
-    return ReadError(
-        f"{columns.cell(name, index)}, which is not a number. Mend the cell, add `missing={word}` if it marks "
-        f"a missing value, or choose other `columns`.{marks}"
-    )
+    advice = f"Mend the cell, add `missing={word}` if it marks a missing value, or choose other `columns`."
+    if word == name:
+        advice = "Remove the repeated header. If it opens another series, add a column that names the series."
+    elif "\n" in word:
+        advice = "A quotation mark in this row or above it is never closed."
+    elif re.fullmatch(r"[-+]?[\d., ]*\d[.,]\d+", word):
+        advice = "Its decimal mark differs from that of the other cells. Mend the cell, or set `decimal`."
+    return ReadError(f"{columns.cell(name, index)}, which is not a number. {advice}")

@@ -66,8 +66,8 @@ def _checked_header(file: IO[bytes], size: int, reading: Reading) -> None:
     shape, dtype = _header(file)
     if dtype.hasobject:
         raise ReadError(
-            "The array holds Python objects, which are never unpickled. Save an array of numbers, with NaN after "
-            "the end of a shorter series."
+            "The array holds Python objects, which are never unpickled. Save an array of numbers, with NaN "
+            "after the end of a shorter series."
         )
     reading.allow_cells(prod(shape) * len(dtype.names or "x"), "The array's header declares")
     if prod(shape) * dtype.itemsize > size - file.tell():

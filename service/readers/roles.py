@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from engine.series import listed
 from service.readers.cells import (
     LIKELY_ID_NAMES,
     LIKELY_TIME_NAMES,
@@ -25,14 +24,8 @@ from service.readers.spacing import distinct, find_spacing
 _VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "measure", "parameter")
 _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora", "clock", "hour")
-_FAMILIAR = {
-    *SERIES_NAMES,
-    *TIME_NAMES,
-    *LIKELY_TIME_NAMES,
-    *LIKELY_ID_NAMES,
-    *_VARIABLE_NAMES,
-    *_CLOCK_NAMES,
-}
+TIME_OR_ID_NAMES = {*SERIES_NAMES, *TIME_NAMES, *LIKELY_TIME_NAMES, *LIKELY_ID_NAMES, *_CLOCK_NAMES}
+_FAMILIAR = {*TIME_OR_ID_NAMES, *_VARIABLE_NAMES, "value"}
 
 
 @dataclass(frozen=True)
@@ -57,15 +50,15 @@ def possible_times(names: Sequence[str], options: ReadOptions) -> list[str]:
 
 
 def _called(names: Sequence[str], given: Sequence[str], obvious: set[str]) -> list[str]:
-    found = [name for name, plain in _familiar(tuple(names)).items() if plain in obvious]
+    found = [name for name, plain in familiar_names(tuple(names)).items() if plain in obvious]
     wanted = {loose(name) for name in given if name}
     return found + [name for name in names if loose(name) in wanted] if wanted else found
 
 
 @lru_cache(maxsize=1)
-def _familiar(names: tuple[str, ...]) -> dict[str, str]:
+def familiar_names(names: tuple[str, ...]) -> dict[str, str]:
     """The plain form of each name that may mean a role."""
-    return {name: plain for name in names if (plain := plain_name(name)) in _FAMILIAR or plain == "value"}
+    return {name: plain for name in names if (plain := plain_name(name)) in _FAMILIAR}
 
 
 def assign_roles(columns: Columns, reading: Reading) -> Roles:
@@ -76,14 +69,13 @@ def assign_roles(columns: Columns, reading: Reading) -> Roles:
     given = [*series, *time, *variable, *value]
     if len(set(given)) < len(given):
         raise ReadError("A column can be only one of `series`, `time`, `variable` and `value`.")
-    taken = {*given, *_called(names, options.columns, set())} if options.columns else set(given)
-    free = {name: plain for name, plain in _familiar(tuple(names)).items() if name not in taken}
+    free = {name: plain for name, plain in familiar_names(tuple(names)).items() if name not in given}
     if not variable:
         variable, value = _melted_pair(columns, free)
     if not options.series:
         series = [name for name, plain in free.items() if plain in SERIES_NAMES and _repeats(columns, name)]
     if not options.time:
-        time = _find_time(columns, free, {*taken, *series, *variable, *value}, [*series, *variable])
+        time = _find_time(columns, free, {*given, *series, *variable, *value}, [*series, *variable])
     used = {*series, *time, *variable, *value}
     rest = [name for name in names if name not in used]
     return Roles(series, time, next(iter(variable), None), next(iter(value), None), rest)
@@ -138,6 +130,9 @@ def _time_candidates(
     for plain in LIKELY_TIME_NAMES:
         if plain in named and _counts_time(columns, named[plain], labels):
             yield (named[plain],)
+    first = columns.frame.columns[0]
+    if first in columns.unnamed - taken and _holds_fractions(columns, first, labels):
+        yield (first,)
     if day and clock:
         yield day, clock, *([named["minute"]] if "minute" in named else [])
     elif len(calendar) > 1:
@@ -148,6 +143,12 @@ def _holds_dates(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column.dtype.is_temporal()
     return any(cell and is_date_or_clock(cell) for cell in column.head(2))
+
+
+def _holds_fractions(columns: Columns, name: str, labels: list[str]) -> bool:
+    """Whether an unnamed index is a time such as 0.0, 0.1, 0.2, and so more than a row number."""
+    head = _numbers(columns.by_name[name].head(100))
+    return head is not None and (head != head.round()).any() and _counts_time(columns, name, labels)
 
 
 def _counts_time(columns: Columns, name: str, labels: list[str]) -> bool:
@@ -177,52 +178,22 @@ def _numbers(column: pl.Series) -> pl.Series | None:
     return numbers if 2 * numbers.count() > len(numbers) else None
 
 
-def row_numbers(columns: Columns, roles: Roles) -> list[str]:
-    """Columns that only number the rows: an unnamed first one, or a count called `id`, `index` or the like."""
-    names = columns.frame.columns
-    named = [
-        name for name, plain in _familiar(tuple(names)).items() if plain in (*SERIES_NAMES, "index", "step")
-    ]
-    found = []
+def row_numbers(columns: Columns, roles: Roles, reading: Reading) -> list[str]:
+    """Columns that only number the rows: an unnamed first one, or a count called `id` or the like."""
+    names, found = columns.frame.columns, []
+    counts = (*SERIES_NAMES, "index", "step")
+    named = [name for name, plain in familiar_names(tuple(names)).items() if plain in counts]
     for name in [names[0], *named] if names[0] in columns.unnamed else named:
-        numbers = _numbers(columns.by_name[name])
+        numbers = _numbers(columns.by_name[name]) if name in roles.rest else None
         if numbers is None or numbers.has_nulls() or (numbers != numbers.round()).any():
             continue
         if name in columns.unnamed or (np.diff(np.sort(numbers.to_numpy())) == 1).all():
             found.append(name)
-    return [name for name in found if name in roles.rest]
-
-
-def warn_of_keys(columns: Columns, names: list[str], values: np.ndarray, reading: Reading) -> None:
-    """Say so where a variable looks like an id or a time."""
-    familiar = _familiar(tuple(columns.frame.columns))
-    head = values[:100]
-    with np.errstate(invalid="ignore"):
-        moves = np.diff(head, axis=0)
-        even = (np.abs(moves - moves[:1]) < 0.01 * moves[:1]).all(axis=0) & (len(head) > 4)
-    suspects = [
-        name
-        for name, counts in zip(names, even, strict=True)
-        if counts or name.lower().endswith(("_id", " id")) or (name != "T" and _names_key(familiar.get(name)))
-    ]
-    if len(names) > 1 and names[0] not in suspects and _stands_in_runs(values[:, 0]):
-        suspects.insert(0, names[0])
-    if suspects:
-        reading.warn(
-            "possible_key",
-            f"{listed(suspects)} may be a time or an id, but was read as a variable. If so, name it in `time` "
-            "or `series`. If not, list the variables in `columns`.",
-        )
-
-
-def _names_key(plain: str | None) -> bool:
-    return plain is not None and plain not in ("value", *_VARIABLE_NAMES)
-
-
-def _stands_in_runs(column: np.ndarray) -> bool:
-    """Whole numbers that only rise, in runs, as the ids of stacked series do."""
-    head = column[:100]
-    if not (head == np.rint(head)).all():
-        return False
-    moves = np.diff(column)
-    return bool((moves >= 0).all() and 0 < 3 * np.count_nonzero(moves) < len(column))
+        if name in columns.unnamed and not roles.keyed and (jumps := numbers.diff() != 1).any():
+            reading.warn(
+                "row_numbers_jump",
+                f"The row numbers jump at row {columns.rows[jumps.arg_max()]}, and the rows were taken as "
+                f"consecutive steps. If they give the step, set `time={name}`. If another series starts "
+                "there, set `period`, or add a column that names the series.",
+            )
+    return found

@@ -39,7 +39,7 @@ def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
 
 
 def find_spacing(times: Ticks, earlier: Indices | None = None, later: Indices | None = None) -> Spacing:
-    """Judge the moves between sorted distinct `times`: from each to the next, or from `earlier` to `later`."""
+    """Judge the moves between sorted distinct `times`: each to the next, or `earlier` to `later`."""
     counts, unit = _on_calendar(times)
     moves = (np.diff(counts) if earlier is None else counts[later] - counts[earlier]).astype(float)
     if not len(moves):
@@ -51,9 +51,15 @@ def find_spacing(times: Ticks, earlier: Indices | None = None, later: Indices | 
     # Times such as 0, 2, 4, 8, 24, 72 are multiples of one step, yet they are a design and not a grid.
     usual = 2 * single > len(moves) or 3 * (len(moves) + 1) >= 2 * (whole.sum() + 1)
     common = single >= max(20, len(moves) / 4)
-    if (usual or common) and (np.abs(ratios - whole) <= _JITTER + (whole - 1) / 1000).all():
+    punctual = (np.abs(ratios - whole) <= _JITTER + (whole - 1) / 1000).all()
+    if (usual or common) and (punctual or _keeps_pace(moves, whole)):
         return Spacing(whole.astype(np.int64), _describe(step, unit))
     return Spacing(np.ones(len(moves), dtype=np.int64), None)
+
+
+def _keeps_pace(moves: Ticks, whole: Ticks) -> bool:
+    """Whether many times all stay within a quarter step of one grid, as 256 Hz does in milliseconds."""
+    return len(moves) >= 20 and np.ptp(np.cumsum(moves * (whole.sum() / moves.sum()) - whole)) < 0.5
 
 
 def _on_calendar(times: Ticks) -> tuple[Ticks, str]:

@@ -1,18 +1,21 @@
 """Turn a wide, long or melted table into series."""
 
+import re
+
 import numpy as np
 
 from engine.series import Array, Indices, Series, listed
 from service.readers.align import Placement, place_by_time, place_in_order
 from service.readers.arrays import cut_into_periods, from_array
-from service.readers.columns import Columns, find_names
+from service.readers.cells import is_date_or_clock
+from service.readers.columns import Columns, find_names, name_columns
 from service.readers.errors import ReadError
 from service.readers.labels import Labels, read_labels
-from service.readers.numbers import missing_by_column, to_numbers
+from service.readers.numbers import as_text, missing_by_column, to_numbers
 from service.readers.reading import MOST_LISTED, Reading, Table
-from service.readers.roles import Roles, assign_roles, row_numbers, warn_of_keys
+from service.readers.roles import Roles, assign_roles, row_numbers
 from service.readers.spacing import Ticks, distinct
-from service.readers.times import past_midnight, read_times
+from service.readers.times import check_guessed_time, past_midnight, read_times
 from service.readers.trim import trim, without_empty_rows
 
 
@@ -40,7 +43,12 @@ def _from_matrix(columns: Columns, reading: Reading) -> Table:
     used = missing_by_column(values, names, columns.rows) < len(values)
     used &= [name not in columns.unnamed for name in names]
     kept = {name for name, keep in zip(names, used, strict=True) if keep}
-    _drop_labels([name for name in columns.frame.columns if name not in kept], reading)
+    labels = [name for name in columns.frame.columns if name not in kept]
+    titles = as_text(columns.by_name[labels[0]]).fill_null("").to_list() if labels else []
+    if reading.options.axes == "variable,time" and any(titles):
+        _drop_labels(labels[1:], reading)
+        return from_array(values[:, used], reading, name_columns(titles, reading)[0])
+    _drop_labels(labels, reading)
     return from_array(values[:, used], reading)
 
 
@@ -88,7 +96,7 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
         )
         missing = missing_by_column(values, names, columns.rows)
     else:
-        reading.layout.dropped = row_numbers(columns, roles)
+        reading.layout.dropped = row_numbers(columns, roles, reading)
         wanted = [name for name in roles.rest if name not in reading.layout.dropped]
         values, names = to_numbers(columns, wanted, reading, required=False)
         numeric = set(names)
@@ -98,7 +106,7 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
             _drop_empty([names[j] for j in np.flatnonzero(empty)], columns, reading)
             values, missing = values.compress(~empty, axis=1), missing[~empty]
             names = [names[j] for j in np.flatnonzero(~empty)]
-        warn_of_keys(columns, names, values, reading)
+        _refuse_times_as_names(names, reading)
     if not names:
         raise ReadError(
             f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}. Check "
@@ -107,13 +115,22 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
     return values, names, int(missing.sum())
 
 
+def _refuse_times_as_names(names: list[str], reading: Reading) -> None:
+    dated = (re.fullmatch(r"(19|20)\d\d", name) or is_date_or_clock(name) for name in names)
+    if len(names) > 2 and not (reading.options.axes or reading.layout.time) and all(dated):
+        raise ReadError(
+            f"The columns are named {listed(names, 3)}, so time seems to run across the table. Set "
+            "`axes=variable,time` or `axes=series,time`, or `axes=time,variable` if it runs down."
+        )
+
+
 def _drop_labels(names: list[str], reading: Reading) -> None:
     if names:
         reading.layout.dropped = [*reading.layout.dropped, *names][:MOST_LISTED]
         reading.warn(
             "dropped_columns",
-            f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives the "
-            "step, name it in `series` or `time`.",
+            f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives "
+            "the step, name it in `series` or `time`.",
         )
 
 
@@ -131,7 +148,9 @@ def _read_keys(columns: Columns, roles: Roles, reading: Reading) -> tuple[Labels
     if times is not None:
         series = _merge_cases(series, variables, times, reading)
         variables = _merge_cases(variables, series, times, reading)
-        times = past_midnight(times, series.codes * len(variables.names) + variables.codes, reading)
+        groups = series.codes * len(variables.names) + variables.codes
+        times = past_midnight(times, groups, reading)
+        check_guessed_time(times, groups, reading)
     if roles.series:
         reading.layout.series_labels = series.names.head(MOST_LISTED).to_list()
     return series, variables, times
@@ -145,7 +164,9 @@ def _merge_cases(labels: Labels, others: Labels, times: Ticks, reading: Reading)
     slots = distinct(others.codes * len(times) + moments)[1] * len(labels.names)
     if len(distinct(slots + merged.codes)[0]) < len(distinct(slots + labels.codes)[0]):
         return labels
-    reading.warn("merged_labels", "Labels that differ only in letter case were taken to be the same.")
+    reading.warn(
+        "merged_labels", "Labels that differ only in letter case or a full stop were taken to be the same."
+    )
     return merged
 
 
@@ -184,8 +205,8 @@ def _conflict(columns: Columns, first: int, second: int, name: str, reading: Rea
     apart = [label for label in layout.dropped if cells[label][first] != cells[label][second]]
     hint = f" They also differ in {listed(apart)}." if apart else ""
     return ReadError(
-        f"Rows {columns.rows[first]} and {columns.rows[second]} are both for {shared}, but column {name!r} holds "
-        f"{cells[name][first]} in one and {cells[name][second]} in the other.{hint} Name the columns that tell "
-        "them apart in `series` or `time`, or in `variable` and `value` for a melted table. Or remove one row, "
-        "or set `time=none` to keep the rows' order."
+        f"Rows {columns.rows[first]} and {columns.rows[second]} are both for {shared}, but column {name!r} "
+        f"holds {cells[name][first]} in one and {cells[name][second]} in the other.{hint} Name the columns "
+        "that tell them apart in `series` or `time`, or in `variable` and `value` for a melted table. Or "
+        "remove one row, or set `time=none` to keep the rows' order."
     )

@@ -45,7 +45,8 @@ def open_text(path: Path, reading: Reading) -> TextFile:
     encoding = reading.options.encoding or found
     if encoding is None:
         raise ReadError(
-            "The file is neither text nor a known format: CSV, JSON, Parquet, Arrow, XLSX, XLS, NPY, NPZ or MAT."
+            "The file is neither text nor a known format: CSV, JSON, Parquet, Arrow, XLSX, XLS, NPY, NPZ or "
+            "MAT."
         )
     reading.layout.encoding = encoding.lower().replace("ascii", "utf-8")
     return TextFile(path, reading.layout.encoding)
@@ -84,7 +85,8 @@ def find_separator(lines: list[str], reading: Reading) -> str:
     for separator in SEPARATORS.values():
         rows = [next(split([line], separator)) for line in body]
         if 2 * sum(len(row) > 1 for row in rows) > len(rows):
-            scores[separator] = sum(len(c.strip()) for row in rows for c in row if kind_of(c) is Kind.VALUE)
+            values = (cell for row in rows for cell in row if kind_of(cell) is Kind.VALUE)
+            scores[separator] = sum(len(cell.strip(" \t,")) for cell in values)
     best = max(scores, key=scores.__getitem__, default=",")
     return ";" if best in ", " and _is_one_column(filled, body, best) else best
 

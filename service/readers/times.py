@@ -10,7 +10,7 @@ from service.readers.dates import parse_dates, settle_zones
 from service.readers.errors import ReadError
 from service.readers.numbers import as_text, to_numbers
 from service.readers.reading import Reading
-from service.readers.spacing import DAY, Ticks, distinct
+from service.readers.spacing import DAY, Ticks, distinct, find_spacing
 
 # The parts of a date that may stand in columns of their own, with their least and greatest values.
 CALENDAR = {
@@ -34,8 +34,8 @@ def read_times(columns: Columns, names: list[str], reading: Reading) -> Ticks:
         return instants
     reading.warn(
         "time_unchecked",
-        f"The columns {listed(names)} do not make a date, so they only order the rows, and absent rows cannot "
-        "be noticed. To have them checked, give one column of times.",
+        f"The columns {listed(names)} do not make a date, so they only order the rows, and absent rows "
+        "cannot be noticed. To have them checked, give one column of times.",
     )
     ranks = np.zeros(columns.frame.height, dtype=np.int64)
     for part in parts.values():
@@ -63,6 +63,29 @@ def past_midnight(times: Ticks, groups: Indices, reading: Reading) -> Ticks:
     days -= np.maximum.accumulate(days * np.append(True, ~same))
     reading.warn("past_midnight", "The times of day pass midnight, so later rows were put on the next day.")
     return times + (days * DAY).view("m8[us]")[np.argsort(order)]
+
+
+def check_guessed_time(times: Ticks, groups: Indices, reading: Reading) -> None:
+    """Numbers that nobody called the time reorder the rows only if they can be nothing else."""
+    if reading.options.time or times.dtype.kind in "mM":
+        return
+    moves = np.diff(times)[groups[1:] == groups[:-1]]
+    falls, rises = np.count_nonzero(moves < 0), np.count_nonzero(moves > 0)
+    if not falls or not rises:
+        return
+    name, values = reading.layout.time[-1], distinct(times)[0]
+    if falls == 1 < rises and plain_name(name) in CALENDAR.keys() - {"year"} and len(values) == len(times):
+        doubt = "starts again, as a day of the month or an hour does"
+    elif (
+        4 * min(falls, rises) > len(moves) and 2 * len(values) > len(times) and not find_spacing(values).step
+    ):
+        doubt = "is neither in order nor evenly spaced, so it may be a measurement"
+    else:
+        return
+    raise ReadError(
+        f"Column {name!r} {doubt}. Set `time={name}` to sort the rows by it, or `time=none` to keep their "
+        "order."
+    )
 
 
 def _read_column(columns: Columns, name: str, reading: Reading) -> Ticks:
@@ -186,6 +209,6 @@ def _first_days(values: dict[str, Ticks], fields: dict[str, str], columns: Colum
 
 def _no_time(columns: Columns, name: str, lacking: Ticks) -> ReadError:
     return ReadError(
-        f"{columns.cell(name, int(lacking.argmax()))}, so the row has no time. Mend or remove the row, or set "
-        "`time=none` to keep the rows' order."
+        f"{columns.cell(name, int(lacking.argmax()))}, so the row has no time. Mend or remove the row, or "
+        "set `time=none` to keep the rows' order."
     )

@@ -40,8 +40,14 @@ def without_empty_rows(columns: Columns, blank: np.ndarray, reading: Reading) ->
     if blank.any() and reading.layout.format not in _EXACT_FORMATS:
         reading.warn(
             "empty_rows",
-            f"{blank.sum():,} empty rows, from row {columns.rows[blank.argmax()]}, were read as steps with no "
-            "values. If they only space the table out, set `gaps=ignore`.",
+            f"{blank.sum():,} empty rows, from row {columns.rows[blank.argmax()]}, were read as steps with "
+            "no values. If they only space the table out, set `gaps=ignore`.",
+        )
+    if 0 < 4 * np.count_nonzero(jumps := np.diff(columns.rows) > 1) < len(jumps):
+        reading.warn(
+            "joined_blocks",
+            f"The steps run on across the empty line or comment below row {columns.rows[jumps.argmax()]}. "
+            "If another series starts there, set `period`, or add a column that names the series.",
         )
     return columns
 

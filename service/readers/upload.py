@@ -6,8 +6,6 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
-
 from engine import InputError
 from service.readers.columnar import read_arrow, read_parquet
 from service.readers.delimited import read_delimited
@@ -17,6 +15,7 @@ from service.readers.matlab import read_mat
 from service.readers.numpy_files import read_npy, read_npz
 from service.readers.options import ReadLimits, ReadOptions
 from service.readers.reading import Reading, Table
+from service.readers.suspects import with_suspicions
 from service.readers.table import from_columns
 from service.readers.text import open_text
 from service.readers.workbook import read_workbook
@@ -45,7 +44,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
-    """The series in a file. Raises `ReadError` if it is damaged or ambiguous, and `TooLargeError` past a limit."""
+    """The series in a file. Raises `ReadError` if it is damaged or unclear, `TooLargeError` past a limit."""
     size = path.stat().st_size
     if size > limits.max_upload_bytes:
         raise TooLargeError(
@@ -53,7 +52,7 @@ def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
         )
     reading = Reading(options, limits)
     try:
-        return _read_file(path, reading)
+        return with_suspicions(_read_file(path, reading), options)
     except ReadError:
         raise
     except InputError as error:
@@ -64,14 +63,21 @@ def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
         raise ReadError(
             f"The file is not {reading.layout.encoding} text throughout. Set `encoding`, or save it as UTF-8."
         ) from error
-    except (Exception, pl.exceptions.PanicException) as error:
-        # Parsers report damage with errors of every type. One with an errno is the machine's fault, such as a full disk.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+    except BaseException as error:
+        if not _is_damage(error):
             raise
         cause = (str(error).splitlines() or [type(error).__name__])[0].replace(str(path), "the file")[:200]
         raise ReadError(
             f"The file cannot be read as {reading.layout.format}. It may be damaged or cut short: {cause}"
         ) from error
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Parsers report damage with errors of every type. An errno is the machine's fault, as a full disk is."""
+    if isinstance(error, OSError):
+        return error.errno in (None, errno.EINVAL)
+    # Each Rust library has a panic class of its own, and none is an Exception.
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
 def _read_file(path: Path, reading: Reading) -> Table:

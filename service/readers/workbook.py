@@ -1,12 +1,17 @@
 """XLSX and XLS."""
 
+import io
 import re
 import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import fastexcel
 import numpy as np
 import polars as pl
+import xlrd
 
 from engine.series import listed
 from service.readers.columns import Columns, find_names
@@ -18,45 +23,92 @@ from service.readers.reading import Reading
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,7})\d+"[^>/]*>')
 _FAR_ROW = re.compile(rb' r="[A-Z]+(\d{4,12})"[^>/]*>')
 _BLOCK_BYTES = 1 << 22
-_SMALL_SHEET = 1 << 25  # cells
+_SMALL_SHEET = 1 << 22  # cells
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    visible: bool
+    text: pl.DataFrame  # every cell, with numbers rounded
+    numbers: Callable[[], list[pl.Series]]  # the cells that the sheet itself holds as numbers
 
 
 def read_workbook(path: Path, reading: Reading) -> Columns:
-    if reading.layout.format == "xlsx":
-        _check_extent(path, reading)
-    book = fastexcel.read_excel(path.read_bytes())
-    name, text = _choose_sheet(book, reading)
-    reading.layout.key = name
-    heading = find_heading(_first_rows(text, reading), reading)
-    # As text, numbers are rounded to nine decimals, so they are read a second time as numbers.
-    numbers = _load(book, name, "float").to_polars()
-    merged = [_merge(*pair) for pair in zip(text[heading.start :], numbers[heading.start :], strict=True)]
+    sheet = _choose_sheet(
+        (_xlsx_sheets if reading.layout.format == "xlsx" else _xls_sheets)(path, reading), reading
+    )
+    reading.layout.key = sheet.name
+    heading = find_heading(_first_rows(sheet.text, reading), reading)
+    views = zip(sheet.text, sheet.numbers(), strict=True)
+    merged = [_merge(text[heading.start :], numbers[heading.start :]) for text, numbers in views]
     frame = pl.DataFrame(dict(zip(heading.names, merged, strict=True)))
-    return Columns(frame, np.arange(heading.start, text.height) + 1, heading.unnamed)
+    return Columns(frame, np.arange(heading.start, sheet.text.height) + 1, heading.unnamed)
 
 
-def _load(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> fastexcel.ExcelSheet:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+def _xlsx_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
+    _check_extent(path)
+    book = fastexcel.read_excel(path.read_bytes())
+    load = partial(book.load_sheet, header_row=None, skip_rows=0)
 
+    def numbers(name: str) -> list[pl.Series]:
+        # As a float the text 1.234 would pass for a number. As a truth value it is null.
+        floats, truths = load(name, dtypes="float").to_polars(), load(name, dtypes="boolean").to_polars()
+        return [column.set(truth.is_null(), None) for column, truth in zip(floats, truths, strict=True)]
 
-def _choose_sheet(book: fastexcel.ExcelReader, reading: Reading) -> tuple[str, pl.DataFrame]:
-    """The sheet that `key` names, or the only visible one that holds a table of numbers."""
-    key = reading.options.key
-    names = book.sheet_names if key is None else find_names([key], book.sheet_names, "key")
-    tables = {}
-    for name in names:
-        sheet = _load(book, name, "string")
+    for name in _wanted(book.sheet_names, reading):
+        sheet = load(name, dtypes="string")
         reading.allow_cells(sheet.height * sheet.width)
-        text = sheet.to_polars()
-        if len(names) == 1 or (
-            sheet.visible == "visible" and holds_table(_first_rows(text, reading), reading)
-        ):
-            tables[name] = text
+        yield _Sheet(name, sheet.visible == "visible", sheet.to_polars(), partial(numbers, name))
+
+
+def _xls_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
+    """By xlrd, since fastexcel takes all memory on some damaged files of this format."""
+    book = xlrd.open_workbook(
+        file_contents=path.read_bytes(), logfile=io.StringIO(), on_demand=True, ragged_rows=True
+    )
+    for name in _wanted(book.sheet_names(), reading):
+        sheet = book.sheet_by_name(name)
+        _check_span(sheet.ncols, sheet.nrows, path.stat().st_size)
+        reading.allow_cells(sheet.nrows * sheet.ncols)
+        text: list[list[str | None]] = [[None] * sheet.nrows for _ in range(sheet.ncols)]
+        numbers = np.full((sheet.ncols, sheet.nrows), np.nan)
+        for i, row in enumerate(sheet.get_rows()):
+            for j, cell in enumerate(row):
+                text[j][i] = _xls_text(cell, book.datemode)
+                if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_BOOLEAN):
+                    numbers[j, i] = cell.value
+        frame = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(text)])
+        columns = [pl.Series(column, nan_to_null=True) for column in numbers]
+        yield _Sheet(name, not sheet.visibility, frame, columns.copy)
+
+
+def _xls_text(cell: xlrd.sheet.Cell, epoch: int) -> str | None:
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        return str(xlrd.xldate_as_datetime(cell.value, epoch))
+    if cell.ctype == xlrd.XL_CELL_NUMBER:
+        return str(cell.value).removesuffix(".0")
+    return None if cell.ctype == xlrd.XL_CELL_ERROR else str(cell.value) or None
+
+
+def _wanted(names: list[str], reading: Reading) -> list[str]:
+    return names if reading.options.key is None else find_names([reading.options.key], names, "key")
+
+
+def _choose_sheet(sheets: Iterator[_Sheet], reading: Reading) -> _Sheet:
+    """The only sheet, or the only visible one that holds a table of numbers."""
+    names, tables = [], []
+    for sheet in sheets:
+        names.append(sheet.name)
+        if sheet.visible and holds_table(_first_rows(sheet.text, reading), reading):
+            tables.append(sheet)
         if len(tables) > 1:
             break
+    if len(names) == 1:
+        return sheet
     if len(tables) != 1:
-        raise ReadError(f"The workbook has the sheets {listed(names, 20)}. Choose one with `key`.")
-    return tables.popitem()
+        raise ReadError(f"Among the workbook's sheets are {listed(names, 20)}. Choose one with `key`.")
+    return tables[0]
 
 
 def _first_rows(text: pl.DataFrame, reading: Reading) -> list[list[str]]:
@@ -67,14 +119,16 @@ def _first_rows(text: pl.DataFrame, reading: Reading) -> list[list[str]]:
 
 def _merge(text: pl.Series, numbers: pl.Series) -> pl.Series:
     """Numbers where every cell is one. Otherwise text, in which the numbers keep all their digits."""
-    is_number = numbers.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
-    if is_number.sum() == text.count() and not (numbers.abs() > 2**53).any():
+    if numbers.count() == text.count():
         return numbers
-    is_fraction = is_number & ((numbers != numbers.round()) | (numbers.abs() < 1)).fill_null(False)
-    return numbers.cast(pl.String).zip_with(is_fraction, text)
+    # 2.345 becomes 2345e-3, which means the same whichever decimal mark the cells of text use.
+    digits = numbers.cast(pl.String)
+    decimals = digits.str.extract(r"\.(\d+)$").str.len_bytes().cast(pl.String)
+    unmarked = (digits.str.replace(".", "", literal=True) + "e-" + decimals).fill_null(digits)
+    return unmarked.zip_with((numbers != numbers.round()).fill_null(False), text)
 
 
-def _check_extent(path: Path, reading: Reading) -> None:
+def _check_extent(path: Path) -> None:
     """The parser fills the rectangle around a sheet's cells, so one far cell could take all memory."""
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
@@ -85,10 +139,14 @@ def _check_extent(path: Path, reading: Reading) -> None:
                     block, overlap = overlap + block, block[-200:]
                     width = max([width, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
                     height = max([height, *map(int, set(_FAR_ROW.findall(block)))])
-            if width * height > max(_SMALL_SHEET, member.file_size):
-                raise TooLargeError(
-                    f"A sheet spans {width:,} columns and {height:,} rows, nearly all empty. Clear its stray cells."
-                )
+            _check_span(width, height, member.file_size)
+
+
+def _check_span(width: int, height: int, size: int) -> None:
+    if width * height > max(_SMALL_SHEET, size):
+        raise TooLargeError(
+            f"A sheet spans {width:,} columns and {height:,} rows, nearly all empty. Clear its stray cells."
+        )
 
 
 def _column_number(letters: bytes) -> int:
