@@ -45,6 +45,9 @@ class _Sample:
         kinds = self.kinds(index)
         return sum(j == 0 or kinds[j] is not Kind.EMPTY for j in self.used)
 
+    def dates(self, index: int) -> int:
+        return sum(map(is_date_or_clock, self.rows[index][:_JUDGED_COLUMNS]))
+
     def spans(self, index: int) -> bool:
         """Whether the row fills too many columns to be a title."""
         return 2 * self.coverage(index) >= len(self.used) and self.coverage(index) >= min(2, len(self.used))
@@ -108,6 +111,8 @@ def _header_row(sample: _Sample, reading: Reading) -> int | None:
         return best if options.header else _checked_header(sample, best)
     if options.header or sample.names_a_key(data) or _is_numbered_header(sample, data):
         return data
+    if sample.dates(data) > 1 + max(map(sample.dates, sample.body[-3:])):
+        return data  # time runs across the table
     commented = data - 1  # as numpy writes a header
     if commented >= 0 and is_comment(row := sample.rows[commented]):
         return commented if len(_uncommented(row, sample.rows[data])) == len(sample.rows[data]) else None

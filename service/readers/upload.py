@@ -105,7 +105,7 @@ def _find_format(path: Path, reading: Reading) -> str:
     for signature, name in _UNREAD.items():
         if head.startswith(signature):
             raise ReadError(f"The file is {name}, which is not read. Save it as CSV, Parquet or NPY.")
-    if head[124:] in (b"\x00\x01IM", b"\x01\x00MI", b"\x00\x02IM") or (head.startswith(b"MATLAB 5.0 MAT")):
+    if head[124:] in (b"\x00\x01IM", b"\x01\x00MI", b"\x00\x02IM") or head.startswith(b"MATLAB 5.0 M"):
         return "mat"
     format = next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
     if format == "zip":
