@@ -8,7 +8,7 @@ from scipy import linalg
 from engine.compiled import kernel
 from engine.em.expectation import Sums
 from engine.em.panel import Panel
-from engine.em.parameters import LOG_NOISE_FLOOR, Parameters, Penalty
+from engine.em.parameters import Parameters, Penalty
 from engine.kalman.information import triangle
 from engine.series import Array
 
@@ -47,9 +47,9 @@ def update_channels(
     if ridge is not None:
         before -= ridge.of(old.loadings)
         after -= ridge.of(new.loadings)
-    new.log_noise[:] = np.log(np.maximum(after / counts, np.exp(LOG_NOISE_FLOOR)))
+    new.log_noise[:] = np.fmax(np.log(after / counts), penalty.log_floor)
     gradient.log_noise[:] = 0.5 * (counts - before / noise)
-    gradient.log_noise[np.maximum(old.log_noise, new.log_noise) <= LOG_NOISE_FLOOR + 1e-9] = 0.0
+    gradient.log_noise[np.maximum(old.log_noise, new.log_noise) <= penalty.log_floor + 1e-9] = 0.0
 
 
 def _newton_steps(

@@ -8,7 +8,6 @@ from engine.em.options import EmOptions
 from engine.em.problem import Problem
 from engine.em.report import report
 from engine.em.selection import choose
-from engine.em.start import start
 from engine.errors import FitError
 from engine.models import StateSpaceModel
 from engine.progress import Monitor
@@ -27,20 +26,16 @@ def fit(data: Data, options: EmOptions, monitor: Monitor) -> Fit[StateSpaceModel
 
 
 def _fit(problem: Problem, monitor: Monitor) -> Fit[StateSpaceModel]:
-    """The problem is not convex, so what was chosen is fitted afresh: asking for it outright gives the same."""
     options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor)
-    penalty = problem.penalty(choice.l1)
-    monitor.report("fitting")
-    first = start(problem.panel, choice.states, penalty, options.seed)
     solution = solve(
         problem.panel,
-        penalty,
-        first.parameters,
+        problem.penalty(choice.l1, choice.states),
+        choice.first,
         options.tolerance,
         options.max_iterations,
         lambda iteration, objective: monitor.report("fitting", None, iteration, objective + shift),
     )
-    return report(problem, choice, solution, first.lambda_max)
+    return report(problem, choice, solution)
 
 
 def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:

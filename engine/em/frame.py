@@ -7,18 +7,20 @@ minimise what is left. They scale and rotate the states at once, which the likel
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.compiled import kernel
 from engine.em.parameters import Parameters
-from engine.em.quasi_newton import Curvature
+from engine.em.quasi_newton import remember, two_loops
 from engine.kalman.small import invert, product, transpose
-from engine.lasso.single import solve_single
+from engine.lasso.single import solve_dense, workspace
 from engine.series import Array
 
 _LATER, _CROSS, _EARLIER = range(3)
 _MOST_STEPS = 30
+_LONGEST_STEP = 0.3
 _TRIALS = 8
 # Keeps Q positive definite where the states are exactly predictable, as a share of their variance.
 _ROUNDING = 1e-13
@@ -33,8 +35,14 @@ class Transitions:
     ridge: Array | None  # (d, d) λ₂ CᵀC
 
 
-@dataclass(frozen=True)
-class _Frame:
+class _Objective(NamedTuple):
+    moments: Array
+    ridge: Array  # (1, d, d), or (0, d, d) where there is none
+    steps: int
+    l1: float
+
+
+class _Frame(NamedTuple):
     M: Array
     inverse: Array
     A: Array
@@ -58,46 +66,86 @@ def least_squares_frame(sums: Transitions) -> tuple[Array, Array]:
 
 def sparse_frame(sums: Transitions, l1: float, old: Parameters, accuracy: float) -> tuple[Array, Array]:
     """The A that acts on z, and L = M⁻¹. Descends from `old` until a step promises less than `accuracy`."""
-    ridge = None if sums.ridge is None else old.L.T @ sums.ridge @ old.L
-    sums = Transitions(_congruent(old.L_inverse, sums.moments), sums.steps, ridge)
     d = len(old.L)
-    here, curvature, origin = _try(sums, l1, np.eye(d), old.transition), Curvature(d * d, 20), np.zeros(d * d)
-    turning = _turning_curvature(here.A, here.earlier, l1)
-    step = _first_step(here.gradient, turning, sums.steps)
-    enough = max(min(accuracy, -5e-3 * float(step @ here.gradient)), 1e-13 * sums.steps)
+    ridge = np.empty((0, d, d)) if sums.ridge is None else (old.L.T @ sums.ridge @ old.L)[None]
+    objective = _Objective(_congruent(old.L_inverse, sums.moments), ridge, sums.steps, l1)
+    found = _descend(objective, np.eye(d), old.transition, accuracy)
+    return found.A, old.L @ found.inverse
+
+
+@kernel
+def _descend(objective: _Objective, M: Array, A: Array, accuracy: float) -> _Frame:
+    here, size = _frame_at(objective, M, A), M.size
+    pairs, curvatures, count = (
+        np.empty((_MOST_STEPS, 3, size), np.float32),
+        np.empty(_MOST_STEPS),
+        np.int64(0),
+    )
+    turning, origin = _turning_curvature(here.A, here.earlier, objective.l1), np.zeros(size)
+    step = _first_step(here.gradient, turning, objective.steps)
+    enough = max(min(accuracy, -5e-3 * np.dot(step, here.gradient)), 1e-13 * objective.steps)
     for _ in range(_MOST_STEPS):
-        move = curvature.improve(here.gradient, step)
-        if not -0.5 * float(move @ here.gradient) > enough:
+        move = two_loops(pairs, curvatures, count, here.gradient, step)
+        if not -0.5 * np.dot(move, here.gradient) > enough:
             break
-        if (there := _line_search(sums, l1, here, move.reshape(d, d))) is None:
+        there = _line_search(objective, here, move)
+        if not there.value < here.value:
             break
-        next_step = _first_step(there.gradient, turning, sums.steps)
-        curvature.learn((origin, here.gradient, step), (move, there.gradient, next_step))
+        next_step = _first_step(there.gradient, turning, objective.steps)
+        count += remember(
+            pairs, curvatures, count, (origin, here.gradient, step), (move, there.gradient, next_step)
+        )
         here, step = there, next_step
-    return here.A, old.L @ here.inverse
+    return here
 
 
-def _line_search(sums: Transitions, l1: float, here: _Frame, E: Array) -> _Frame | None:
-    """Shortens E in place until the objective falls."""
-    if (largest := np.abs(E).max()) > 0.3:
-        E *= 0.3 / largest
+@kernel
+def _line_search(objective: _Objective, here: _Frame, move: Array) -> _Frame:
+    """Shortens `move`, which holds E, in place until the objective falls."""
+    d, largest, there = len(here.M), _LONGEST_STEP, here
+    for entry in move:
+        largest = max(largest, abs(entry))
+    factor, stretch = _LONGEST_STEP / largest, np.empty((d, d))
     for _ in range(_TRIALS):
-        there = _try(sums, l1, here.M + E @ here.M, here.A)
+        for i in range(d):
+            for j in range(d):
+                move[i * d + j] *= factor
+                stretch[i, j] = move[i * d + j] + (i == j)
+        M, factor = np.empty((d, d)), 0.3
+        product(stretch, here.M, M)
+        there = _frame_at(objective, M, here.A)
         if there.value < here.value:
-            return there
-        E *= 0.3
-    return None
+            break
+    return there
 
 
-def _try(sums: Transitions, l1: float, M: Array, start: Array) -> _Frame:
-    moments, tolerance = _congruent(M, sums.moments), 1e-7 * min(l1, sums.steps) + 1e-10 * sums.steps
-    A = solve_single(moments[_EARLIER], moments[_CROSS], np.full(M.shape, l1), start, tolerance)
-    value, gradient, inverse = _value(moments, A, M, sums.steps, l1)
-    if sums.ridge is not None:
-        ridge = inverse.T @ sums.ridge @ inverse
-        value += ridge.trace()
-        gradient -= 2 * ridge
+@kernel
+def _frame_at(objective: _Objective, M: Array, start: Array) -> _Frame:
+    moments = _congruent(M, objective.moments)
+    A = _lasso(
+        moments, start, objective.l1, 1e-7 * min(objective.l1, objective.steps) + 1e-10 * objective.steps
+    )
+    value, gradient, inverse = _value(moments, A, M, objective.steps, objective.l1)
+    inverse_t = np.empty(M.shape)
+    transpose(inverse, inverse_t)
+    for ridge in _congruent(inverse_t, objective.ridge):
+        for i in range(len(M)):
+            value += ridge[i, i]
+            for j in range(len(M)):
+                gradient[i, j] -= 2 * ridge[i, j]
     return _Frame(M, inverse, A, moments[_EARLIER], value, gradient.ravel())
+
+
+@kernel
+def _lasso(moments: Array, start: Array, l1: float, tolerance: float) -> Array:
+    d = len(start)
+    A, gradient, thresholds, work = start.copy(), np.empty((d, d)), np.full(d, l1), workspace(d)
+    product(A, moments[_EARLIER], gradient)
+    for i in range(d):
+        for j in range(d):
+            gradient[i, j] -= moments[_CROSS, i, j]
+        solve_dense(moments[_EARLIER], gradient[i], thresholds, A[i], tolerance, work)
+    return A
 
 
 @kernel

@@ -21,8 +21,8 @@ _MOST_SPENT = 0.8
 def inflation(problem: Problem, found: Parameters, persistence: Array) -> Array:
     counts, (states, inputs) = problem.panel.schedule.counts, found.B.shape
     rho = np.clip(persistence, 0, 0.999)
-    # A and B are shared by the channels, and only so many of those are needed to read the states.
-    spent = inputs + (min(found.nonzeros, states * (states + 1) // 2) + states * inputs) / max(len(rho), 1)
+    # The channels share the cost of A and B.
+    spent = inputs + (found.free_in_A + states * inputs) / len(rho)
     for pole in np.linalg.eigvals(found.A):
         kept = rho * (pole / max(abs(pole), 1))
         spent = spent + ((1 + kept) / (1 - kept)).real

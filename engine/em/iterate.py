@@ -12,7 +12,7 @@ import numpy as np
 from engine.em.expectation import expected_sums, run_filter
 from engine.em.maximisation import Update, maximise
 from engine.em.panel import Panel
-from engine.em.parameters import LOG_NOISE_FLOOR, Parameters, Penalty
+from engine.em.parameters import Parameters, Penalty
 from engine.em.quasi_newton import Curvature, Visit
 from engine.errors import FitError
 from engine.kalman.backward import Forward
@@ -116,7 +116,7 @@ class _Stepper:
             for length in self.reach * 0.3 ** np.arange(_TRIALS):
                 trial = Parameters(here.parameters.layout, direction * length)
                 trial.vector += origin
-                if _restrain(trial, update.target):
+                if _restrain(trial, update.target, self.penalty.log_floor):
                     there = evaluate(self.panel, self.penalty, trial)
                     if here.objective - there.objective > 0.25 * em_descent:
                         return there
@@ -132,11 +132,11 @@ def _slope_with_l1(at: Parameters, update: Update, l1: float) -> Array:
     return np.where(signs == 0, 0.0, update.gradient.transition + l1 * signs)
 
 
-def _restrain(trial: Parameters, target: Parameters) -> bool:
+def _restrain(trial: Parameters, target: Parameters, log_floor: Array) -> bool:
     """Hold the trial's noise and signs near the EM step's, and say whether it is worth a pass over the data."""
     if trial.layout.sparse:
         trial.transition[trial.transition * target.transition <= 0] = 0.0
-    lowest = np.maximum(target.log_noise - np.log(_TRUST), LOG_NOISE_FLOOR)
+    lowest = np.maximum(target.log_noise - np.log(_TRUST), log_floor)
     np.minimum(np.maximum(trial.log_noise, lowest), target.log_noise + np.log(_TRUST), out=trial.log_noise)
     try:
         ratios = (trial.L_inverse @ target.L).diagonal()

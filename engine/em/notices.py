@@ -4,13 +4,13 @@ import numpy as np
 
 from engine.em.iterate import Solution
 from engine.em.limits import most_auto_states
-from engine.em.problem import Problem
+from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.selection import Choice
 from engine.result import Notice
 from engine.scaling import flat_notices
 from engine.series import Array, listed
 
-_NO_NOISE = float(np.log(1e-7))
+_NO_NOISE = float(np.log(10 * NOISE_FLOOR))
 # Errors that keep this much from one step to the next are a drift that the states have missed.
 _DRIFT = 0.8
 
@@ -26,6 +26,12 @@ def notices(problem: Problem, choice: Choice, solution: Solution, persistence: A
             "Set `states` to try more."
         )
         found.append(Notice("states_at_limit", message))
+    if len(scarce := np.flatnonzero(problem.scarce(choice.states))):
+        message = (
+            f"Too few values in {listed([names[i] for i in scarce])} to tell how {choice.states} states act on "
+            "them, so their noise is held at their whole variance. Leave them out, or use fewer `states`."
+        )
+        found.append(Notice("few_values", message))
     if exact.any():
         message = (
             f"The states follow {listed([names[i] for i in np.flatnonzero(exact)])} with no noise. That is "

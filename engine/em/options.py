@@ -22,7 +22,7 @@ class EmOptions(FitOptions):
     )
     lambda_c: Weight = Field(0.0, description="λ₂, the ridge weight on C: 0 or more.")
     tolerance: float = Field(
-        1e-3,
+        1e-2,
         gt=0,
         le=1e9,
         description="Above 0: stop once the objective is estimated to be within this many nats of its optimum.",

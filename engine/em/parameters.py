@@ -12,9 +12,6 @@ import numpy as np
 
 from engine.series import Array
 
-# No channel's noise variance falls below this share of its variance, where the likelihood has no maximum.
-LOG_NOISE_FLOOR = float(np.log(1e-8))
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -56,6 +53,11 @@ class Parameters:
     def nonzeros(self) -> int:
         return int(np.count_nonzero(self.reported_A))
 
+    @property
+    def free_in_A(self) -> int:
+        """A rotation of the states can make d(d − 1)/2 entries zero at no cost, so those never count."""
+        return min(self.nonzeros, self.layout.states * (self.layout.states + 1) // 2)
+
     @cached_property
     def reported_A(self) -> Array:
         return self.transition if self.layout.sparse else self.L_inverse @ self.transition @ self.L
@@ -64,7 +66,8 @@ class Parameters:
 @dataclass(frozen=True)
 class Penalty:
     l1: float  # λ₁
-    ridge: Array | None = None  # (p,) λ₂ in the panel's units; None where it is 0
+    ridge: Array | None  # (p,) λ₂ in the panel's units; None where it is 0
+    log_floor: Array  # (p,) the least `log_noise`, without which the likelihood may have no maximum
 
     def of(self, parameters: Parameters) -> float:
         value = self.l1 * np.abs(parameters.reported_A).sum() if self.l1 else 0.0

@@ -10,6 +10,9 @@ from engine.em.parameters import Parameters, Penalty
 from engine.scaling import Scaling, measure_data
 from engine.series import Data
 
+# The least noise variance, as a share of the channel's variance. A scarce channel's is all of it.
+NOISE_FLOOR = 1e-8
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -31,12 +34,17 @@ class Problem:
         """The objective in the data's units, less that in the panel's."""
         return float(self.panel.schedule.counts @ np.log(self.y.spread))
 
-    def penalty(self, l1: float) -> Penalty:
-        ridge = self.options.lambda_c
-        return Penalty(l1, ridge * (self.y.spread / self.y.scale) ** 2 if ridge else None)
+    def scarce(self, states: int) -> np.ndarray:
+        """(p,) True where gaps leave a channel so few values that the states could pass through them all."""
+        counts = self.panel.schedule.counts
+        return (counts < 2 * (states + self.panel.u.shape[1] + 1)) & (counts < self.panel.rows / 2)
 
-    def free_parameters(self, found: Parameters) -> int:
-        """A rotation of the states can make d(d − 1)/2 entries of A zero at no cost, so those never count."""
+    def penalty(self, l1: float, states: int) -> Penalty:
+        ridge = self.options.lambda_c
+        weights = ridge * (self.y.spread / self.y.scale) ** 2 if ridge else None
+        return Penalty(l1, weights, np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR)))
+
+    def free_parameters(self, found: Parameters, entries_of_A: int) -> int:
         p, d, inputs = found.layout.channels, found.layout.states, found.layout.inputs
         means = 0 if self.options.center == "none" else self.y.mean.size
-        return (p + d) * inputs + p * (d + 1) + d + min(found.nonzeros, d * (d + 1) // 2) + means
+        return (p + d) * inputs + p * (d + 1) + d + entries_of_A + means

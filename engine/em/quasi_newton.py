@@ -21,7 +21,7 @@ class Curvature:
 
     def learn(self, before: Visit, after: Visit) -> bool:
         """Remember one move, unless the objective did not curve upward along it."""
-        kept = _remember(self._pairs, self._curvatures, self.count, before, after)
+        kept = remember(self._pairs, self._curvatures, self.count, before, after)
         self.count += kept
         return kept
 
@@ -29,11 +29,11 @@ class Curvature:
         self.count = 0
 
     def improve(self, gradient: Array, step: Array) -> Array:
-        return _two_loops(self._pairs, self._curvatures, self.count, gradient, step)
+        return two_loops(self._pairs, self._curvatures, self.count, gradient, step)
 
 
 @kernel
-def _remember(pairs: Array, curvatures: Array, count: int, before: Visit, after: Visit) -> bool:
+def remember(pairs: Array, curvatures: Array, count: int, before: Visit, after: Visit) -> bool:
     size, curvature = pairs.shape[2], 0.0
     for i in range(size):
         curvature += (after[_MOVE][i] - before[_MOVE][i]) * (after[_GRADIENT][i] - before[_GRADIENT][i])
@@ -49,7 +49,7 @@ def _remember(pairs: Array, curvatures: Array, count: int, before: Visit, after:
 
 
 @kernel
-def _two_loops(pairs: Array, curvatures: Array, count: int, gradient: Array, step: Array) -> Array:
+def two_loops(pairs: Array, curvatures: Array, count: int, gradient: Array, step: Array) -> Array:
     depth, _, size = pairs.shape
     rest, direction, weights = gradient.copy(), step.copy(), np.empty(depth)
     for age in range(count - 1, max(count - depth, 0) - 1, -1):

@@ -16,11 +16,11 @@ from engine.result import Diagnostics, Fit, Loss
 from engine.series import Array
 
 
-def report(problem: Problem, choice: Choice, solution: Solution, lambda_max: float) -> Fit[StateSpaceModel]:
+def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpaceModel]:
     point, shift = solution.point, problem.unit_cost
     found, log_likelihood = point.parameters, point.forward.log_likelihood - shift
     turn, carried = _canonical_order(problem, found), persistence(problem, point)
-    penalty = problem.penalty(choice.l1).of(found)
+    penalty = problem.penalty(choice.l1, choice.states).of(found)
     return Fit(
         _model(problem, found, turn, inflation(problem, found, carried)),
         Loss(
@@ -37,9 +37,9 @@ def report(problem: Problem, choice: Choice, solution: Solution, lambda_max: flo
             nonzeros=found.nonzeros,
             sparsity=1 - found.nonzeros / found.A.size,
             warnings=notices(problem, choice, solution, carried),
-            free_parameters=problem.free_parameters(found),
+            free_parameters=problem.free_parameters(found, found.free_in_A),
             optimality=solution.remaining if np.isfinite(solution.remaining) else None,
-            lambda_max=lambda_max,
+            lambda_max=choice.lambda_max,
             criterion=None if choice.path is None else CRITERION,
             path=choice.path,
             explained_share=_explained_share(problem, point, turn),

@@ -1,7 +1,12 @@
-"""Choosing `states`, then `lambda`, by the BIC of rough fits to all the data."""
+"""Choosing `states`, then `lambda`, by the BIC of rough fits to all the data.
+
+The problem is not convex. So that a candidate and a fit at its λ lead to the same optimum, both set out from one
+*pilot*: a rough fit with no l1 penalty. That also finds lower optima than a large λ does on its own.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,20 +14,62 @@ from engine.em.iterate import solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
-from engine.em.start import made_sparse, start
-from engine.errors import FitError
+from engine.em.start import Start, made_sparse, start
 from engine.progress import Monitor
 from engine.result import Candidate
 
-CRITERION = "BIC: −2 log-likelihood + log(steps in all series) × free parameters"
+CRITERION = "BIC on all the data, with each non-zero entry of A counted as a parameter"
 
 _LADDER = (1, 2, 3, 4, 6, 8, 11, 16, 22, 30, 42, 60, 84, 120)
 # A candidate need only be right to a small share of what sets it apart from the next: a state, or an entry of A.
-_STATES_TOLERANCE, _STATES_ITERATIONS = 0.05, 60  # nats for each parameter that a state adds
+_PILOT_TOLERANCE, _PILOT_ITERATIONS = 0.05, 60  # nats for each parameter that a state adds
 _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS = 0.5, 25
 # Chance alone gives the gradient in A entries of about √steps. The grid starts at this share of that.
-_FIRST_LAMBDA = 0.25
+_FIRST_LAMBDA = 0.5
 _MOST_HALVINGS = 6
+
+
+@dataclass(frozen=True)
+class _Rough:
+    parameters: Parameters
+    log_likelihood: float
+    settled: bool
+
+
+class Origin:
+    """Where the fits with one number of states set out from."""
+
+    def __init__(self, problem: Problem, states: int, monitor: Monitor, stage: str):
+        self.problem, self.states, self.monitor, self.stage = problem, states, monitor, stage
+        self.start: Start = start(problem.panel, states, problem.penalty(0.0, states), problem.options.seed)
+
+    @cached_property
+    def pilot(self) -> _Rough:
+        tolerance = _PILOT_TOLERANCE * (self.problem.panel.channels + self.states)
+        return self._roughly(0.0, self.start.parameters, tolerance, _PILOT_ITERATIONS)
+
+    @cached_property
+    def _sparse_pilot(self) -> Parameters:
+        return made_sparse(self.pilot.parameters)
+
+    def first(self, l1: float) -> Parameters:
+        if not l1:
+            return self.start.parameters
+        return self._sparse_pilot if l1 < self.start.lambda_max else made_sparse(self.start.parameters)
+
+    def candidate(self, l1: float) -> _Rough:
+        self.stage = "choosing lambda"
+        first = self.first(l1) if l1 else self.pilot.parameters
+        return self._roughly(l1, first, _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS)
+
+    def _roughly(self, l1: float, first: Parameters, tolerance: float, most: int) -> _Rough:
+        penalty, most = self.problem.penalty(l1, self.states), min(most, self.problem.options.max_iterations)
+        found = solve(
+            self.problem.panel, penalty, first, tolerance, most, lambda *_: self.monitor.report(self.stage)
+        )
+        return _Rough(
+            found.point.parameters, found.point.forward.log_likelihood, found.stop_reason == "optimal"
+        )
 
 
 @dataclass(frozen=True)
@@ -30,120 +77,80 @@ class Choice:
     states: int
     l1: float
     path: tuple[Candidate, ...] | None
-
-
-@dataclass(frozen=True)
-class _Trial:
-    states: int
-    l1: float
-    bic: float
-    parameters: Parameters
-    settled: bool
+    first: Parameters
+    lambda_max: float
 
 
 def choose(problem: Problem, monitor: Monitor) -> Choice:
     states, lambda_ = problem.options.states, problem.options.lambda_
-    weights = [0.0] if lambda_ == "auto" else sorted({float(weight) for weight in np.ravel(lambda_)})
-    if states != "auto" and isinstance(lambda_, int | float):
-        return Choice(states, weights[0], None)
-    search = _Search(problem, monitor)
+    rows: list[Candidate] = []
     if states == "auto":
-        search.over_states(weights[0])
+        origin, rows = _choose_states(problem, monitor)
     else:
-        search.from_start(states, weights[0])
-    if lambda_ == "auto":
-        search.over_grid()
-    elif len(weights) > 1:
-        search.over_list(weights[1:])
-    return search.choice()
+        origin = Origin(problem, states, monitor, "starting")
+    if isinstance(lambda_, int | float):
+        l1, rows = float(lambda_), [replace(row, lambda_=None, nonzeros=None) for row in rows]
+    else:
+        weights = _grid(origin) if lambda_ == "auto" else [_row(origin, l1) for l1 in sorted(set(lambda_))]
+        # Where two are alike, as when A is zero in both, the larger λ is the safer.
+        best = min(weights, key=lambda row: (round(row.loss, 1), -(row.lambda_ or 0.0)))
+        l1, rows = best.lambda_ or 0.0, [row for row in rows if not row.chosen]
+        rows += [replace(row, chosen=row is best) for row in weights]
+    path = tuple(sorted(rows, key=lambda row: (row.states, row.lambda_ or 0.0))) or None
+    return Choice(origin.states, l1, path, origin.first(l1), origin.start.lambda_max)
 
 
-class _Search:
-    """The table of candidates so far. Only the best keeps its parameters, which may be large."""
+def _scored(problem: Problem, rough: _Rough, l1: float) -> Candidate:
+    found = rough.parameters
+    size = problem.free_parameters(found, found.nonzeros)
+    bic = 2 * (problem.unit_cost - rough.log_likelihood) + math.log(problem.panel.rows) * size
+    return Candidate(loss=bic, lambda_=float(l1), states=found.layout.states, nonzeros=found.nonzeros)
 
-    best: _Trial
 
-    def __init__(self, problem: Problem, monitor: Monitor):
-        self.problem, self.monitor = problem, monitor
-        self.price = math.log(problem.panel.rows)  # of one parameter
-        self.rows: dict[tuple[int, float], Candidate] = {}
+def _row(origin: Origin, l1: float) -> Candidate:
+    return _scored(origin.problem, origin.candidate(l1), l1)
 
-    def choice(self) -> Choice:
-        chosen = (self.best.states, self.best.l1)
-        path = tuple(replace(row, chosen=key == chosen) for key, row in sorted(self.rows.items()))
-        return Choice(*chosen, path)
 
-    def over_states(self, l1: float) -> None:
-        """Climb the ladder until BIC rises, then halve the gaps beside the best."""
-        most, misses = most_auto_states(self.problem.data), 0
-        for states in (*(rung for rung in _LADDER if rung < most), most):
-            self.from_start(states, l1)
-            misses = 0 if self.best.states == states else misses + 1
-            # One more state may be of no use where two, an oscillation, would be.
-            if misses > 1 or states > self.best.states + 2:
-                break
-        # Between fits that have not settled, a small difference in BIC would mean nothing.
-        while self.best.settled and (states := self._untried_neighbour()):
-            self.from_start(states, l1)
+def _grid(origin: Origin) -> list[Candidate]:
+    """Double λ until BIC is clearly rising, and halve it for as long as the smallest is the best."""
+    steps = origin.problem.panel.rows
+    low = high = _FIRST_LAMBDA * math.sqrt(steps)
+    rows, margin = [_row(origin, low)], origin.states * math.log(steps)
+    while rows[-1].nonzeros and rows[-1].loss < min(row.loss for row in rows) + margin:
+        high *= 2
+        rows.append(_row(origin, high))
+    for _ in range(_MOST_HALVINGS):
+        if len(rows) > 1 and rows[0].loss >= min(row.loss for row in rows[1:]) - 2 * _LAMBDA_TOLERANCE:
+            break
+        low /= 2
+        rows.insert(0, _row(origin, low))
+    return [_row(origin, 0.0), *rows]
 
-    def _untried_neighbour(self) -> int | None:
-        best, tried = self.best.states, [states for states, _ in self.rows]
-        below = best - max((states for states in tried if states < best), default=best)
-        above = min((states for states in tried if states > best), default=best) - best
-        if below > 1:
-            return best - below // 2
-        return best + above // 2 if above > 1 else None
 
-    def over_list(self, weights: list[float]) -> None:
-        last = self._settle()
-        for l1 in weights:
-            last = self._from(last, l1)
+def _choose_states(problem: Problem, monitor: Monitor) -> tuple[Origin, list[Candidate]]:
+    """Climb the ladder until BIC rises, then halve the gaps beside the best. Only the best is kept in memory."""
+    rows: dict[int, Candidate] = {}
 
-    def over_grid(self) -> None:
-        """Double λ until BIC is clearly rising, and halve it for as long as the smallest is the best."""
-        smallest = _FIRST_LAMBDA * math.sqrt(self.problem.panel.rows)
-        last = self._from(self._settle(), smallest)
-        while last.parameters.nonzeros and last.bic < self.best.bic + last.states * self.price:
-            last = self._from(last, 2 * last.l1)
-        for halvings in range(_MOST_HALVINGS):
-            if self.best.l1 != smallest / 2**halvings or not self.best.parameters.nonzeros:
-                break
-            self._from(self.best, self.best.l1 / 2)
+    def better(best: Origin | None, states: int) -> Origin:
+        origin = Origin(problem, states, monitor, "choosing states")
+        rows[states] = _scored(problem, origin.pilot, 0.0)
+        return origin if best is None or rows[states].loss < rows[best.states].loss else best
 
-    def _settle(self) -> _Trial:
-        """Go on with the best, so that later candidates do not win by having had more iterations."""
-        return self._run("choosing lambda", self.best.parameters, self.best.l1, _LAMBDA_TOLERANCE, 100)
+    best, most = better(None, 1), most_auto_states(problem.data)
+    for states in sorted({min(rung, most) for rung in _LADDER} - {1}):
+        best = better(best, states)
+        # One more state may be of no use where two, an oscillation, would be.
+        if states >= best.states + 2:
+            break
+    # Between fits that have not settled, a small difference in BIC would mean nothing.
+    while best.pilot.settled and (between := _untried_neighbour(best.states, list(rows))):
+        best = better(best, between)
+    return best, [replace(row, chosen=states == best.states) for states, row in rows.items()]
 
-    def from_start(self, states: int, l1: float) -> None:
-        problem = self.problem
-        tolerance = _STATES_TOLERANCE * (problem.panel.channels + states)
-        stage = "choosing states" if problem.options.states == "auto" else "choosing lambda"
-        try:
-            first = start(problem.panel, states, problem.penalty(l1), problem.options.seed).parameters
-            self._run(stage, first, l1, tolerance, _STATES_ITERATIONS)
-        except (FitError, np.linalg.LinAlgError):
-            if not self.rows:
-                raise
-            self.best = replace(self.best, settled=False)
 
-    def _from(self, last: _Trial, l1: float) -> _Trial:
-        first = last.parameters if last.parameters.layout.sparse else made_sparse(last.parameters)
-        return self._run("choosing lambda", first, l1, _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS)
-
-    def _run(self, stage: str, first: Parameters, l1: float, tolerance: float, most: int) -> _Trial:
-        problem, states = self.problem, first.layout.states
-        solution = solve(
-            problem.panel,
-            problem.penalty(l1),
-            first,
-            tolerance,
-            min(most, problem.options.max_iterations),
-            lambda *_: self.monitor.report(stage),
-        )
-        found, log_likelihood = solution.point.parameters, solution.point.forward.log_likelihood
-        bic = 2 * (problem.unit_cost - log_likelihood) + self.price * problem.free_parameters(found)
-        trial = _Trial(states, l1, bic, found, solution.stop_reason == "optimal")
-        if not self.rows or bic < self.best.bic or (states, l1) == (self.best.states, self.best.l1):
-            self.best = trial
-        self.rows[states, l1] = Candidate(loss=bic, lambda_=l1, states=states, nonzeros=found.nonzeros)
-        return trial
+def _untried_neighbour(best: int, tried: list[int]) -> int | None:
+    below = best - max((states for states in tried if states < best), default=best)
+    above = min((states for states in tried if states > best), default=best) - best
+    if below > 1:
+        return best - below // 2
+    return best + above // 2 if above > 1 else None

@@ -24,7 +24,7 @@ class Start:
 
 
 def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
-    """One M-step that takes the components for smoothed states."""
+    """One M-step, with no l1 weight, that takes the components for smoothed states."""
     scores = _with_delays(panel, _most_telling(panel, _components(panel, states, seed), states), states)
     # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
     table = np.zeros((1, 2, states, states))
@@ -33,10 +33,10 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     layout = Layout(panel.channels, states, panel.u.shape[1], sparse=False)
     blank = Parameters(layout, np.zeros(layout.size))
     blank.L[:] = np.eye(states)
-    first = maximise(panel, sums, Penalty(0.0, penalty.ridge), blank, 0.0).target
+    first = maximise(panel, sums, penalty, blank, 0.0).target
     _, cross, _ = partial_out(sums.gram, states)[1]
     lambda_max = float(np.linalg.norm(first.L_inverse @ cross @ first.L_inverse.T, 2))
-    return Start(made_sparse(first) if penalty.l1 else first, lambda_max)
+    return Start(first, lambda_max)
 
 
 def made_sparse(dense: Parameters) -> Parameters:
