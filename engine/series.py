@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from engine.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]  # always float64, but numpy's annotations lose the width
 Indices = NDArray[np.int64]
 
 # Squares of larger values, summed over many rows, overflow.
@@ -190,7 +190,7 @@ def _numbers(x: Any) -> Array:
         if np.iscomplexobj(x):
             raise TypeError("they are complex")
         if isinstance(x, np.ma.MaskedArray):
-            return x.astype(np.float64).filled(np.nan)
+            return np.ma.filled(x.astype(np.float64), np.nan)
         return np.asarray(x, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"The data are not a regular array of real numbers: {error}") from error

@@ -5,6 +5,8 @@ bounds it from above serves as well (the semi-proximal form), and is exact for a
 decay. So a step is three matrix products for each k, and memory is that of the sums.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from engine.compiled import kernel
@@ -19,14 +21,20 @@ _BAND = 3.0
 class Admm:
     """Keeps σ and its factorisations from one problem to the next, as along a path of λ."""
 
-    def __init__(self, curvature: Curvature):
-        size = np.einsum("kjj->j", curvature.gram) / len(curvature.gram)
-        self._column_scale = np.sqrt(np.where(size > 0, size, 1.0))
-        gram = curvature.gram / np.outer(self._column_scale, self._column_scale)
-        shared = None if curvature.shared is None else curvature.shared / self._column_scale
-        self._curvature = Curvature(gram, shared, curvature.decay)
-        self._sigma = 0.0
+    def __init__(self, curvature: Curvature, sigma: float = 0.0):
+        self._unscaled, self.sigma = curvature, sigma
         self._factors: dict[float, Array] = {}
+
+    @cached_property
+    def _column_scale(self) -> Array:
+        size = np.einsum("kjj->j", self._unscaled.gram) / len(self._unscaled.gram)
+        return np.sqrt(np.where(size > 0, size, 1.0))
+
+    @cached_property
+    def _curvature(self) -> Curvature:
+        given, scale = self._unscaled, self._column_scale
+        shared = None if given.shared is None else given.shared / scale
+        return Curvature(given.gram / np.outer(scale, scale), shared, given.decay)
 
     def restart(self, problem: Problem, point: Point) -> None:
         """Begin at `point`, in units where M and the mean of `gram` have a unit diagonal."""
@@ -44,7 +52,7 @@ class Admm:
         self._pull = self._dual.copy()  # dual + σ (difference(A) − Δ)
         self._spare = np.empty_like(self._pull), np.empty_like(self._pull)
         self._anchor: tuple[Array, Array] | None = None
-        self._sigma = self._sigma or self._first_sigma()
+        self.sigma = self.sigma or self._first_sigma()
 
     def advance(self, steps: int) -> Array:
         """Take some steps, and return Δ in the problem's units."""
@@ -67,12 +75,12 @@ class Admm:
             mix_rows(self._basis[1], pull, slope)
             slope += spare
         for first, stop, level, inverses in bands:
-            coupling = self._sigma * decay.difference_bound * decay.ratio / level
+            coupling = self.sigma * decay.difference_bound * decay.ratio / level
             _substitute(inverses, coupling, 1 / level, slope, first, stop)
         self._matrices -= slope if self._basis is None else mix_rows(self._basis[0], slope, spare)
         pull[:] = self._matrices
         decay.difference(pull)
-        _shrink(pull.ravel(), self._delta.ravel(), self._dual.ravel(), self._thresholds.ravel(), self._sigma)
+        _shrink(pull.ravel(), self._delta.ravel(), self._dual.ravel(), self._thresholds.ravel(), self.sigma)
 
     def _bands(self) -> list[tuple[int, int, float, Array]]:
         """Runs of M's eigenvalues: first row, end, the value that bounds them, and their factorisation."""
@@ -81,7 +89,7 @@ class Admm:
         while stop:
             level = float(self._eigenvalues[stop - 1])
             first = min(int(np.searchsorted(self._eigenvalues, level / _BAND)), stop - 1)
-            shift = self._sigma * decay.difference_bound / level
+            shift = self.sigma * decay.difference_bound / level
             known = self._factors.get(shift)
             factors[shift] = _factorise(self._curvature.gram, shift, decay.ratio) if known is None else known
             bands.append((first, stop, level, factors[shift]))
@@ -103,9 +111,9 @@ class Admm:
                 for now, then in zip((self._delta, self._dual), self._anchor, strict=True)
             )
             if moved > 0 and dual_moved > 0:
-                change = np.clip(np.sqrt(dual_moved / moved / self._sigma), 0.2, 5)
+                change = np.clip(np.sqrt(dual_moved / moved / self.sigma), 0.2, 5)
                 if not 0.7 < change < 1.4:
-                    self._sigma *= float(change)
+                    self.sigma *= float(change)
                     self._pull = self._dual + change * (self._pull - self._dual)
         self._anchor = self._delta.copy(), self._dual.copy()
 

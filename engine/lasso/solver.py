@@ -6,7 +6,6 @@ the cube of the support. So ADMM runs until it has spent what the working set wo
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -31,14 +30,15 @@ class Solution:
 class Solver:
     """Solves problems that share a curvature, keeping its factorisations between them."""
 
-    def __init__(self, curvature: Curvature, palm: bool = False):
+    def __init__(self, curvature: Curvature, palm: bool = False, sigma: float = 0.0):
         self.curvature = curvature
         self._palm = Palm(curvature) if palm else None
         self._working_set = WorkingSet(curvature)
+        self._admm = Admm(curvature, sigma)
 
-    @cached_property
-    def _admm(self) -> Admm:
-        return Admm(self.curvature)
+    def successor(self, curvature: Curvature) -> "Solver":
+        """A solver for a curvature close to this one, which starts from the σ that this one learnt."""
+        return Solver(curvature, self._palm is not None, self._admm.sigma)
 
     def solve(
         self,
@@ -98,8 +98,3 @@ class Solver:
         count, _, width = problem.linear.shape
         convolution = min(count, 1000) / 10 if self.curvature.decay.harmonic else 0
         return 20_000 + problem.linear.size * (8 + width / 6 + convolution)
-
-
-def largest_gradient(problem: Problem) -> float:
-    """λ_max: the least threshold, the same for every entry, at which Δ = 0 is optimal."""
-    return float(np.abs(problem.linear_in_delta).max())

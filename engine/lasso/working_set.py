@@ -111,19 +111,25 @@ def _choose(
             if gain > 0 or delta[k, i, j] != 0:
                 steps[size], columns[size], gains[size] = k, j, gain if gain > 0 else np.inf
                 size += 1
-    room, cut = support + max(16, support // 2), tolerance
-    while size > room:
-        cut, kept = max(1.2 * cut, 1e-3 * worst), 0
-        if cut >= worst:
-            break
-        for a in range(size):
-            if gains[a] > cut:
-                steps[kept], columns[kept], gains[kept] = steps[a], columns[a], gains[a]
-                kept += 1
-        if kept == support:
-            break
-        size = kept
-    return steps[:size], columns[:size]
+    cut, kept = _least_gain(gains[:size], support, max(tolerance, 1e-3 * worst)), 0
+    for a in range(size):
+        if gains[a] > cut:
+            steps[kept], columns[kept] = steps[a], columns[a]
+            kept += 1
+    return steps[:kept], columns[:kept]
+
+
+@kernel
+def _least_gain(gains: Array, support: int, lowest: float) -> float:
+    """A cut that lets the support grow by about half, but admits at least one entry."""
+    cut, size = 0.0, len(gains)
+    while size > support + max(16, support // 2):
+        higher, size = max(1.2 * cut, lowest), 0
+        for gain in gains:
+            size += gain > higher
+        if size > support:
+            cut = higher
+    return cut
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.scaling import FEW_SERIES
 from engine.series import Data, Indices, row_steps
-from engine.time_variant.options import PenalisedOptions, TimeVariantOptions
+from engine.time_variant.options import TimeVariantOptions
 
 # With this many series, every step has its own mean and matrix by default.
 MANY_SERIES = 10
@@ -69,10 +69,6 @@ def without_blank_ends(data: Data) -> Data:
     return replace(data, y=data.y[kept], u=data.u[kept], lengths=lengths[lengths > 0])
 
 
-def is_unpenalised(options: TimeVariantOptions) -> bool:
-    return not isinstance(options, PenalisedOptions) or options.lambda_ in (0, [0])
-
-
 def plan(data: Data, options: TimeVariantOptions) -> Design:
     """Settle `center` and `window`, or raise InputError where the data are too few for them."""
     lags, many = options.lags, len(data.lengths) >= MANY_SERIES
@@ -100,11 +96,11 @@ def plan(data: Data, options: TimeVariantOptions) -> Design:
         wanted = (2 if options.method == "st-lds" else 5) * (width + 1) * len(per_step) / per_step.sum()
         window = 1 if many else int(np.ceil(max(wanted, len(per_step) / _MOST_WINDOWS)))
         design = with_window(min(window, len(per_step)))
-        while not many and is_unpenalised(options) and len(design.counts) > 1 and _too_few(design):
+        while not many and options.unpenalised and len(design.counts) > 1 and _too_few(design):
             design = with_window(min(design.window * 5 // 4 + 1, len(per_step)))
     else:
         design = with_window(len(per_step) if options.window == "all" else min(options.window, len(per_step)))
-    if is_unpenalised(options) and _too_few(design):
+    if options.unpenalised and _too_few(design):
         raise InputError(_too_few_message(design, data))
     return design
 

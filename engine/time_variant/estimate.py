@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.lasso.direct import least_squares
 from engine.lasso.problem import Point, Problem
 from engine.lasso.solver import Solver
 from engine.progress import Monitor
 from engine.series import Array
-from engine.time_variant.anderson import Anderson
 from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
 from engine.time_variant.sample import Sample
@@ -48,6 +46,19 @@ class Limits:
     palm: bool
 
 
+@dataclass(frozen=True)
+class _State:
+    """Parameters, and how good they are under the current sums."""
+
+    parameters: Parameters
+    problem: Problem
+    point: Point
+    log_likelihood: float
+    penalty: float
+    objective: float
+    unit: float  # what the optimality residual is relative to
+
+
 class Estimator:
     """Rounds of: check optimality, solve for Δ, update the precision, and expect the missing cells anew."""
 
@@ -60,92 +71,81 @@ class Estimator:
         limits: Limits,
         monitor: Monitor,
     ):
-        self._sample, self._noise, self._penalty = sample, noise, penalty
+        self._sample, self._regression, self._noise, self._penalty = sample, regression, noise, penalty
         self._limits, self._monitor = limits, monitor
-        self._use(regression)
+        self._solver = Solver(regression.curvature(penalty.decay), limits.palm)
 
     def run(self) -> Estimate:
         delta = np.zeros_like(self._regression.cross)
         start = Parameters(delta, self._regression.with_intercepts(delta), self._noise.precision)
-        estimate = self._minimise(start, np.full_like(delta, self._penalty.weight))
-        if self._penalty.adaptive and self._penalty.weight > 0:
-            first = estimate
-            estimate = self._minimise(first.parameters, self._penalty.reweighted(first.parameters.delta))
-            if first.stop_reason != "optimal":
-                return replace(estimate, stop_reason=first.stop_reason)
-        return estimate
+        first = self._minimise(start, np.full_like(delta, self._penalty.weight))
+        if not self._penalty.adaptive or self._penalty.weight == 0:
+            return first
+        second = self._minimise(first.parameters, self._penalty.reweighted(first.parameters.delta))
+        return second if first.stop_reason == "optimal" else replace(second, stop_reason=first.stop_reason)
 
-    def _use(self, regression: Regression) -> None:
-        self._regression = regression
-        self._solver = Solver(regression.curvature(self._penalty.decay), self._limits.palm)
-
-    def _minimise(self, current: Parameters, thresholds: Array) -> Estimate:
-        gaps, limits = self._sample.has_gaps, self._limits
-        trace: list[float] = []
-        anderson, plain, reason, idle = Anderson(), None, "", 0
+    def _minimise(self, start: Parameters, thresholds: Array) -> Estimate:
+        state, momentum, gaps = self._assess(start, thresholds), _Momentum(), self._sample.has_gaps
         # How far the precision and the intercepts may be from their best for the current Δ and sums.
         drift = np.inf if gaps or self._noise.joint else 0.0
-        least, rounds = np.inf, 0
-        while True:
-            problem = self._regression.problem(
-                self._solver.curvature, current.precision, self._penalty.natural, thresholds
-            )
-            point = problem.evaluate(current.delta)
-            sums = self._regression.sums
-            likelihood = (
-                sums.log_likelihood(current.weights, current.precision) + self._sample.log_likelihood_offset
-            )
-            penalty = point.penalty + self._noise.penalty(current.precision)
-            objective = penalty - likelihood / self._sample.steps
-            if plain is not None and not objective <= least:
-                current, plain, anderson = self._expect(plain), None, Anderson()
-                continue
-            if rounds:
-                trace[len(trace) - (not gaps) :] = [objective]
-                idle, least = (0, objective) if objective < least else (idle + 1, least)
-                self._monitor.report("fitting", None, len(trace), objective)
-            largest = float(np.abs(problem.linear_in_delta).max())
-            unit = max(self._penalty.weight or largest, _ROUNDING * largest / limits.tolerance) or 1.0
-            if point.residual <= limits.tolerance * unit and drift <= limits.tolerance:
-                reason = "optimal"
-            elif len(trace) >= limits.max_iterations:
-                reason = "max_iterations"
-            elif idle > _PATIENCE:
-                reason = "stalled"
-            if reason:
-                return Estimate(
-                    current, sums, likelihood, penalty, point.residual / unit, reason, trace or [objective]
-                )
-
-            goal = limits.tolerance * unit
-            if gaps or self._noise.joint:
-                goal = max(goal * (_INEXACT if gaps else 0.5), _INEXACT * min(point.residual, unit))
-            delta, steps = self._solve(problem, point, current, goal, objective - point.objective, len(trace))
-            trace += [] if gaps else steps
-            updated, rounds = self._complete(delta, current.precision, thresholds), rounds + 1
-            drift = _distance(current, updated) if gaps else 0.0
+        trace: list[float] = []
+        least, idle = np.inf, 0
+        while not (reason := self._stop_reason(state, drift, len(trace), idle)):
+            delta, steps = self._solve(state, len(trace))
+            updated = self._complete(delta, state.parameters.precision, thresholds)
             if gaps:
-                leap = self._extrapolate(anderson, current, updated) if rounds > 1 else None
-                plain = None if leap is None else updated
-                updated = self._expect(leap or updated)
-            current = updated
+                drift, state = _distance(state.parameters, updated), self._expect(state, updated, momentum)
+            else:
+                drift, state = 0.0, self._assess(updated, thresholds)
+                trace += steps[:-1]
+            trace.append(state.objective)
+            least, idle = (state.objective, 0) if state.objective < least else (least, idle + 1)
+            self._monitor.report("fitting", None, len(trace), state.objective)
+        return Estimate(
+            state.parameters,
+            self._regression.sums,
+            state.log_likelihood,
+            state.penalty,
+            state.point.residual / state.unit,
+            reason,
+            trace or [state.objective],
+        )
 
-    def _solve(
-        self, problem: Problem, point: Point, current: Parameters, goal: float, offset: float, done: int
-    ) -> tuple[Array, list[float]]:
+    def _assess(self, parameters: Parameters, thresholds: Array) -> _State:
+        regression, precision = self._regression, parameters.precision
+        problem = regression.problem(self._solver.curvature, precision, self._penalty.natural, thresholds)
+        point = problem.evaluate(parameters.delta)
+        likelihood = regression.sums.log_likelihood(parameters.weights, precision)
+        likelihood += self._sample.log_likelihood_offset
+        penalty = point.penalty + self._noise.penalty(precision)
+        largest = float(np.abs(problem.linear_in_delta).max())
+        unit = max(self._penalty.weight or largest, _ROUNDING * largest / self._limits.tolerance) or 1.0
+        objective = penalty - likelihood / self._sample.steps
+        return _State(parameters, problem, point, likelihood, penalty, objective, unit)
+
+    def _stop_reason(self, state: _State, drift: float, iterations: int, idle: int) -> str | None:
+        if max(state.point.residual / state.unit, drift) <= self._limits.tolerance:
+            return "optimal"
+        if iterations >= self._limits.max_iterations:
+            return "max_iterations"
+        return "stalled" if idle > _PATIENCE else None
+
+    def _solve(self, state: _State, done: int) -> tuple[Array, list[float]]:
         """Δ for the current precision and sums, and the objective after each iteration."""
-        regression, limits = self._regression, self._limits
+        regression, limits, gaps = self._regression, self._limits, self._sample.has_gaps
         if self._penalty.weight == 0 and not limits.palm:
-            matrices = least_squares(regression.gram, regression.cross, regression.shared)
-            return self._penalty.changes(matrices, current.precision), []
+            return self._penalty.changes(regression.least_squares, state.parameters.precision), []
+        goal, offset = limits.tolerance * state.unit, state.objective - state.point.objective
+        if gaps or self._noise.joint:
+            goal = max(goal * (_INEXACT if gaps else 0.5), _INEXACT * min(state.point.residual, state.unit))
 
         def report(iteration: int, best: Point) -> None:
-            if self._sample.has_gaps:
+            if gaps:
                 self._monitor.check_deadline()
             else:
                 self._monitor.report("fitting", None, done + iteration, offset + best.objective)
 
-        solution = self._solver.solve(problem, point, goal, limits.max_iterations - done, report)
+        solution = self._solver.solve(state.problem, state.point, goal, limits.max_iterations - done, report)
         return solution.point.delta, [offset + objective for objective in solution.trace]
 
     def _complete(self, delta: Array, precision: Array, thresholds: Array) -> Parameters:
@@ -161,38 +161,47 @@ class Estimator:
         best = self._noise.best_for(sums, weights, steps, charged / precision.diagonal())
         return Parameters(best @ np.linalg.solve(precision, delta), weights, best)
 
-    def _expect(self, parameters: Parameters) -> Parameters:
+    def _expect(self, before: _State, updated: Parameters, momentum: "_Momentum") -> _State:
+        """The E-step: at a leap beyond `updated` if that lowers the objective, and otherwise at `updated`."""
+        thresholds = before.problem.thresholds
+        if (leap := momentum.leap(updated, self._penalty)) is not None:
+            state = self._assess(self._condition_on(leap), thresholds)
+            if state.objective <= before.objective:
+                return state
+            momentum.restart()
+        return self._assess(self._condition_on(updated), thresholds)
+
+    def _condition_on(self, parameters: Parameters) -> Parameters:
         sums = self._sample.expect(parameters.weights, parameters.precision)
-        self._use(Regression(sums, self._sample.design, self._sample.steps))
+        self._regression = Regression(sums, self._sample.design, self._sample.steps)
+        self._solver = self._solver.successor(self._regression.curvature(self._penalty.decay))
         return parameters
 
-    def _extrapolate(self, anderson: Anderson, before: Parameters, after: Parameters) -> Parameters | None:
-        """A leap along EM's recent steps that keeps the signs of Δ, or None where there is no sound one."""
-        leap = anderson.leap(_flatten(before), _flatten(after), _weighting(after))
-        if leap is None:
+
+class _Momentum:
+    """Nesterov's extrapolation of EM's steps. Where gaps are long, EM alone crawls along a curved valley."""
+
+    def __init__(self) -> None:
+        self._last: Parameters | None = None
+        self._run = 0
+
+    def restart(self) -> None:
+        self._run = 0
+
+    def leap(self, now: Parameters, penalty: Penalty) -> Parameters | None:
+        """A point further on that keeps the signs of Δ, or None where there is no sound one."""
+        last, self._last, self._run = self._last, now, self._run + 1
+        if last is None:
             return None
-        count, n, _ = after.delta.shape
-        delta, intercepts, precision = np.split(leap, [after.delta.size, after.delta.size + count * n])
-        delta, precision = delta.reshape(after.delta.shape), precision.reshape(n, n)
-        delta[delta * after.delta <= 0] = 0
-        precision = np.where(after.precision != 0, precision, 0) if self._noise.joint else after.precision
+        gain = (self._run + 1) / (self._run + 3)
+        precision = np.where(now.precision != 0, now.precision + gain * (now.precision - last.precision), 0)
         if np.linalg.eigvalsh(precision)[0] <= 0:
             return None
-        matrices = self._penalty.matrices(delta, precision)
-        return Parameters(
-            delta, np.concatenate([matrices, intercepts.reshape(count, n, 1)], axis=2), precision
-        )
-
-
-def _flatten(parameters: Parameters) -> Array:
-    parts = parameters.delta, parameters.weights[:, :, -1], parameters.precision
-    return np.concatenate([part.ravel() for part in parts])
-
-
-def _weighting(parameters: Parameters) -> Array:
-    """For `_flatten`: measures the precision relative to itself, so that it does not drown the rest."""
-    size = np.sqrt(parameters.precision.diagonal())
-    return np.concatenate([np.ones(parameters.weights.size), 1 / np.outer(size, size).ravel()])
+        delta = now.delta + gain * (now.delta - last.delta)
+        delta[delta * now.delta <= 0] = 0
+        intercepts = now.weights[:, :, -1:] + gain * (now.weights[:, :, -1:] - last.weights[:, :, -1:])
+        weights = np.concatenate([penalty.matrices(delta, precision), intercepts], axis=2)
+        return Parameters(delta, weights, precision)
 
 
 def _distance(before: Parameters, after: Parameters) -> float:

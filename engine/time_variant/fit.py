@@ -6,27 +6,26 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.lasso.decay import Decay
-from engine.lasso.direct import least_squares
 from engine.models import TimeVariantModel
 from engine.progress import Monitor
 from engine.result import Fit
 from engine.scaling import measure_data
 from engine.series import Array, Data
-from engine.time_variant import report, tuning
-from engine.time_variant.design import Design, is_unpenalised, plan, without_blank_ends
+from engine.time_variant import tuning
+from engine.time_variant.design import Design, plan, without_blank_ends
 from engine.time_variant.estimate import Estimator, Limits
-from engine.time_variant.folds import FOLDS, Folds, make_folds, require_folds
+from engine.time_variant.folds import Folds, fold_count, make_folds, require_folds
 from engine.time_variant.generator import generate
 from engine.time_variant.noise import VARIANCE_FLOOR, Noise, choose_delta, given_precision
 from engine.time_variant.options import (
     L1LdsOptions,
     LdsOptions,
-    PenalisedOptions,
     StLdsOptions,
     TimeVariantOptions,
 )
 from engine.time_variant.penalty import Penalty
 from engine.time_variant.pilot import first_expected_sums, held_out_residuals
+from engine.time_variant.report import Report
 from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Regression
 
@@ -43,7 +42,7 @@ def check(data: Data, options: TimeVariantOptions) -> None:
 
 def memory_needed(data: Data, options: TimeVariantOptions) -> int:
     design, n = plan(without_blank_ends(data), options), len(data.variables)
-    count, copies = len(design.counts) + 1, 1 + FOLDS * _needs_folds(design, options)
+    count, copies = len(design.counts) + 1, 1 + fold_count(design) * _needs_folds(design, options)
     cells = count * (3 * (design.width + n + 1) ** 2 + 16 * n * design.width) * copies
     if missing := int(data.missing_y.sum()):
         by_row = np.isnan(data.y).sum(axis=1)
@@ -63,34 +62,25 @@ def fit(data: Data, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVa
     regression = Regression(sums, design, sample.steps)
 
     folds = make_folds(sample, sums, options.seed) if _needs_folds(design, options) else None
-    noise, held_out_precision = _noise(options, design, regression, folds, y.scale, floor)
-    # λ_max is taken at Δ = 0, where a joint precision is that of the data themselves.
-    resting = noise.precision
-    if noise.joint:
-        resting = noise.best_for(
-            sums, regression.with_intercepts(np.zeros_like(regression.cross)), sample.steps
-        )
+    noise = _noise(options, design, regression, folds, y.scale, floor)
+    resting = noise.at_zero(regression)
     tops = [
         replace(each, weight=each.largest_weight(regression, resting)) for each in _penalties(design, options)
     ]
-
-    choice, weights = None, _weights(options)
+    choice = None
     if folds is not None and _is_tuned(design, options):
-        choice = tuning.choose(folds, tops, weights, held_out_precision, monitor)
-    penalty = choice.trial.penalty if choice else replace(tops[0], weight=(weights or [0.0])[0])
+        choice = tuning.choose(folds, tops, options.weights, noise, monitor)
+    del folds
+    penalty = choice.trial.penalty if choice else replace(tops[0], weight=(options.weights or [0.0])[0])
     lambda_max = next(top.weight for top in tops if top.decay is penalty.decay)
     if penalty.weight >= lambda_max:
         noise = replace(noise, precision=resting)
-    del folds
 
-    most = (
-        options.max_iterations if options.max_iterations != "auto" else 2000 if sample.has_gaps else 100_000
-    )
+    most = 2000 if sample.has_gaps else 100_000
+    most = most if options.max_iterations == "auto" else options.max_iterations
     limits = Limits(options.tolerance, most, options.solver == "palm")
     estimate = Estimator(sample, regression, noise, penalty, limits, monitor).run()
-    return report.Report(sample, y, u, options, noise, penalty, limits, choice, estimate).fit(
-        sums, lambda_max
-    )
+    return Report(sample, y, u, options, noise, penalty, limits, choice, estimate).fit(sums, lambda_max)
 
 
 def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
@@ -103,41 +93,24 @@ def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
         (series.split(), StLdsOptions(lambda_=1e-3, precision="full", delta=1e-3)),
         (replace(series, values=holed).split(inputs=["x3"]), LdsOptions(window=2, tolerance=0.1)),
     ]
-    Decay("harmonic", 2).difference_bound  # noqa: B018
     return [(data, fit(data, options, Monitor())) for data, options in cases]
-
-
-def _weights(options: TimeVariantOptions) -> list[float] | None:
-    """The values of λ to choose from, or None for a grid."""
-    if not isinstance(options, PenalisedOptions):
-        return [0.0]
-    if options.lambda_ == "auto":
-        return None
-    return options.lambda_ if isinstance(options.lambda_, list) else [options.lambda_]
 
 
 def _penalties(design: Design, options: TimeVariantOptions) -> list[Penalty]:
     """One for each decay to choose from."""
     count = len(design.counts)
-    decays: list[str | float] = ["none"]
-    if isinstance(options, StLdsOptions):
-        decay = options.decay or ("harmonic" if isinstance(options.lambda_, float) else "auto")
-        all_alike = count == 1 or is_unpenalised(options)
-        decays = [decay] if decay != "auto" else ["step"] if all_alike else ["step", "harmonic", "none"]
-    natural, adaptive = getattr(options, "parameters", "") == "natural", getattr(options, "adaptive", False)
-    return [Penalty(0.0, Decay(decay, count), natural, adaptive) for decay in decays]
+    decays = options.decays[:1] if count == 1 or options.unpenalised else options.decays
+    return [Penalty(0.0, Decay(decay, count), options.natural, options.reweighted) for decay in decays]
 
 
 def _is_tuned(design: Design, options: TimeVariantOptions) -> bool:
-    return not isinstance(getattr(options, "lambda_", 0.0), float) or len(_penalties(design, options)) > 1
+    return options.chooses_weight or len(_penalties(design, options)) > 1
 
 
 def _is_frozen(design: Design, options: TimeVariantOptions) -> bool:
     """Whether an estimated precision comes from held-out residuals rather than from the objective."""
-    natural = getattr(options, "parameters", "") == "natural" and not is_unpenalised(options)
-    return options.precision in ("diagonal", "full") and (
-        design.scarce or (natural and options.precision == "full")
-    )
+    coupled = options.natural and options.precision == "full" and not options.unpenalised
+    return options.precision_is_estimated and (design.scarce or coupled)
 
 
 def _delta_is_tuned(design: Design, options: TimeVariantOptions) -> bool:
@@ -158,24 +131,21 @@ def _noise(
     folds: Folds | None,
     scale: Array,
     floor: Array,
-) -> tuple[Noise, Array]:
-    """How the fit treats the precision, and the precision under which λ is chosen."""
+) -> Noise:
     if (given := given_precision(options.precision, len(scale))) is not None:
-        precision = given * np.outer(scale, scale)
-        return Noise(precision), precision
-    sums, steps = regression.sums, round(regression.steps)
+        return Noise(given * np.outer(scale, scale))
+    sums, frozen = regression.sums, _is_frozen(design, options)
     delta = None if options.precision == "diagonal" else 0.0 if options.delta == "auto" else options.delta
-    noise = Noise(np.eye(len(scale)), joint=not _is_frozen(design, options), delta=delta, floor=floor)
-    if folds is not None:
+    noise = Noise(np.eye(len(scale)), estimated=True, joint=not frozen, delta=delta, floor=floor)
+    steps_per_row = regression.steps / sums.rows
+    if folds is not None and (frozen or _delta_is_tuned(design, options)):
         residuals = held_out_residuals(folds, floor)
         if _delta_is_tuned(design, options):
-            noise = replace(noise, delta=choose_delta(residuals, floor, steps / sums.rows))
-        noise = replace(noise, precision=noise.from_covariance(residuals.covariance, steps / sums.rows))
-    held_out = noise.precision
-    if noise.joint and not is_unpenalised(options):
-        # The joint objective can have several minima. Starting from the closest fit finds the one of least noise.
-        closest = regression.with_intercepts(
-            least_squares(regression.gram, regression.cross, regression.shared)
-        )
-        noise = replace(noise, precision=noise.best_for(sums, closest, steps))
-    return noise, held_out
+            noise = replace(noise, delta=choose_delta(residuals, floor, steps_per_row))
+        if frozen:
+            return replace(noise, precision=noise.from_covariance(residuals.covariance, steps_per_row))
+    # The joint objective can have several minima, and starting from the closest fit finds that of least noise.
+    # With its degrees of freedom allowed for, that noise is near the final one, so λ is chosen under it too.
+    closest = regression.with_intercepts(regression.least_squares)
+    left = 1 - np.minimum(design.counts, design.needed).sum() / sums.rows
+    return replace(noise, precision=left * noise.best_for(sums, closest, regression.steps))

@@ -14,6 +14,8 @@ FOLDS = 5
 # Forward folds cut a stretch into tenths, and test each of the last five on all before it.
 _PARTS = 2 * FOLDS
 _LEAST_STEPS = 4
+# Large fits have many held-out cells in every fold, so they test fewer folds: this many unknowns in all.
+_UNKNOWNS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Folds:
         return sum(fold.held_out.rows for fold in self.folds)
 
 
+def fold_count(design: Design) -> int:
+    unknowns = len(design.counts) * len(design.observed) * design.width
+    return min(max(_UNKNOWNS // unknowns, 2), FOLDS)
+
+
 def require_folds(data: Data, design: Design) -> None:
     if len(data.lengths) == 1 and design.counts.sum() < _LEAST_STEPS:
         raise InputError(
@@ -51,10 +58,12 @@ def make_folds(sample: Sample, total: Sums, seed: int) -> Folds:
     ranks = np.unique(sample.fingerprints(seed), return_inverse=True)[1]
     distinct, length = ranks.max() + 1, design.edges[-1] - design.edges[0]
     if distinct >= FOLDS or (distinct > 1 and length < _LEAST_STEPS):
-        held_out = (sample.sums(series=ranks % FOLDS == fold) for fold in range(min(FOLDS, distinct)))
+        held_out = (
+            sample.sums(series=ranks % FOLDS == fold) for fold in range(min(fold_count(design), distinct))
+        )
         pairs, description = [(total - part, part) for part in held_out], "over whole series"
     else:
-        pairs, description = _forward_pairs(sample), "forward in time"
+        pairs, description = _forward_pairs(sample)[-fold_count(design) :], "forward in time"
     folds = [
         Fold(Regression(training, design, sample.steps * training.rows / total.rows), part)
         for training, part in pairs

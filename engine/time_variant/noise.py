@@ -8,7 +8,7 @@ from engine.errors import InputError
 from engine.lasso.graphical import graphical_lasso
 from engine.series import Array
 from engine.time_variant.pilot import HeldOutResiduals
-from engine.time_variant.sums import Sums
+from engine.time_variant.sums import Regression, Sums
 
 # The least noise variance, as a share of the variable's: below it the sums cannot tell noise from rounding.
 VARIANCE_FLOOR = 1e-12
@@ -19,6 +19,7 @@ class Noise:
     """How the precision follows the residuals. All in the units of the fit."""
 
     precision: Array  # (n, n) its value; where it is `joint`, the one to start from
+    estimated: bool = False
     joint: bool = False
     delta: float | None = None  # the l1 weight on a full precision
     floor: Array | float = 0.0
@@ -26,7 +27,14 @@ class Noise:
     def penalty(self, precision: Array) -> float:
         return self.delta * float(np.abs(precision).sum()) if self.delta else 0.0
 
-    def best_for(self, sums: Sums, weights: Array, steps: int, burden: Array | float = 0.0) -> Array:
+    def at_zero(self, regression: Regression) -> Array:
+        """The precision where Δ = 0, at which λ_max is taken. A joint one is that of the data themselves."""
+        if not self.joint:
+            return self.precision
+        weights = regression.with_intercepts(np.zeros_like(regression.cross))
+        return self.best_for(regression.sums, weights, regression.steps)
+
+    def best_for(self, sums: Sums, weights: Array, steps: float, burden: Array | float = 0.0) -> Array:
         """The precision that minimises the objective. `burden` (n,) is a penalty proportional to it."""
         if self.delta is None:
             variances = (sums.residual_squares(weights) + 2 * steps * burden) / sums.rows

@@ -40,6 +40,36 @@ class TimeVariantOptions(FitOptions):
         "where cells are missing).",
     )
 
+    @property
+    def weights(self) -> list[float] | None:
+        """The values of λ to choose from, or None for a grid."""
+        return [0.0]
+
+    @property
+    def chooses_weight(self) -> bool:
+        return False
+
+    @property
+    def unpenalised(self) -> bool:
+        return self.weights == [0.0]
+
+    @property
+    def natural(self) -> bool:
+        return False
+
+    @property
+    def reweighted(self) -> bool:
+        return False
+
+    @property
+    def decays(self) -> list[str | float]:
+        """The decays to choose from."""
+        return ["none"]
+
+    @property
+    def precision_is_estimated(self) -> bool:
+        return self.precision in ("diagonal", "full")
+
 
 class LdsOptions(TimeVariantOptions):
     """One unpenalised matrix for each step or window."""
@@ -61,6 +91,24 @@ class PenalisedOptions(TimeVariantOptions):
         False, description="true or false: reweight the penalty by a first fit, for fewer non-zeros."
     )
 
+    @property
+    def weights(self) -> list[float] | None:
+        if self.lambda_ == "auto":
+            return None
+        return sorted(set(self.lambda_), reverse=True) if isinstance(self.lambda_, list) else [self.lambda_]
+
+    @property
+    def chooses_weight(self) -> bool:
+        return not isinstance(self.lambda_, float)
+
+    @property
+    def natural(self) -> bool:
+        return self.parameters == "natural"
+
+    @property
+    def reweighted(self) -> bool:
+        return self.adaptive
+
 
 class L1LdsOptions(PenalisedOptions):
     """One sparse matrix for each step or window."""
@@ -78,3 +126,8 @@ class StLdsOptions(PenalisedOptions):
         "between 0 and 1, or `auto`. By default `harmonic` when `lambda` is a number, else `auto`.",
         json_schema_extra=MAIN,
     )
+
+    @property
+    def decays(self) -> list[str | float]:
+        decay = self.decay or ("auto" if self.chooses_weight else "harmonic")
+        return ["step", "harmonic", "none"] if decay == "auto" else [decay]

@@ -42,7 +42,8 @@ def held_out_residuals(folds: Folds, floor: Array) -> HeldOutResiduals:
     """Those of the best ridge fit, from one matrix for all steps to one of its own for each."""
     ridges = _LOCAL_RIDGES if len(folds.folds[0].training.gram) > 1 else _LOCAL_RIDGES[:1]
     pooled = [_pooled_ridge(fold.training) for fold in folds.folds]
-    best, least = np.empty(0), np.inf
+    best: Array = np.empty(0)
+    least = np.inf
     for ridge in ridges:
         products = np.array(
             [

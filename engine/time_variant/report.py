@@ -143,7 +143,7 @@ class Report:
 
     def _free_parameters(self) -> int:
         precision = self.estimate.parameters.precision
-        estimated = self.options.precision in ("diagonal", "full")
+        estimated = self.options.precision_is_estimated
         return int(self._degrees().sum()) + estimated * int(np.count_nonzero(np.triu(precision)))
 
     def _settled_options(self) -> TimeVariantOptions:
@@ -183,9 +183,12 @@ class Report:
             )
             notices.append(Notice("missing_cells", message))
         if design.dropped:
-            message = f"{design.dropped} transitions were left out because an input is missing. Fill the inputs, or model them too."
+            message = (
+                f"{design.dropped} transitions were left out because an input is missing. "
+                "Fill the inputs, or model them too."
+            )
             notices.append(Notice("missing_inputs", message))
-        if self.options.precision in ("diagonal", "full") and design.scarce:
+        if self.options.precision_is_estimated and design.scarce:
             message = (
                 "There are few transitions for each matrix, so the noise was estimated from held-out residuals and "
                 "then held fixed. More series or a wider `window` would determine the matrices better."
@@ -211,12 +214,8 @@ class Report:
         return [Notice("constant_column", message)]
 
     def _edge_notices(self) -> list[Notice]:
-        offered, chosen = getattr(self.options, "lambda_", None), self.penalty.weight
-        if (
-            not isinstance(offered, list)
-            or len(set(offered)) < 2
-            or chosen not in (min(offered), max(offered))
-        ):
+        offered, chosen = self.options.weights or [], self.penalty.weight
+        if len(offered) < 2 or chosen not in (offered[0], offered[-1]):
             return []
         if chosen == 0 or not self.estimate.parameters.delta.any():
             return []

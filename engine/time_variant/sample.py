@@ -70,7 +70,7 @@ class Sample:
         y = self._y if self._posterior is None else self._filled
         _accumulate(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, moments)
         if design.first_is_noise:
-            for step in np.flatnonzero(steps[: design.lags]):
+            for step in np.flatnonzero(steps[: design.lags]).tolist():
                 rows = data.offsets[:-1][series & (data.lengths > step)] + step
                 first = (y.values[rows] - y.mean[min(step, len(y.mean) - 1)]) * y.gain
                 moments[-1, design.width + 1 :, design.width + 1 :] += first.T @ first

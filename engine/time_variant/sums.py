@@ -1,10 +1,12 @@
 """The sums of products on which everything after the first pass works, and the regression that they define."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from engine.lasso.decay import Decay
+from engine.lasso.direct import least_squares
 from engine.lasso.problem import Curvature, Problem, is_diagonal
 from engine.series import Array
 from engine.time_variant.design import Design
@@ -88,6 +90,11 @@ class Regression:
         # Centring a regressor that is constant here leaves rounding noise, which must not be fitted.
         k, j = np.nonzero(np.einsum("kjj->kj", self.gram) <= 1e-13 * before)
         self.gram[k, j, :] = self.gram[k, :, j] = self.cross[k, :, j] = 0
+
+    @cached_property
+    def least_squares(self) -> Array:
+        """(K, n, m) the matrices with no penalty."""
+        return least_squares(self.gram, self.cross, self.shared)
 
     def with_intercepts(self, matrices: Array) -> Array:
         """(K, n, m + 1): each matrix, then the intercept that suits it best."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from engine.lasso.direct import least_squares
 from engine.lasso.solver import Solver
 from engine.progress import Monitor
 from engine.result import Candidate
 from engine.series import Array
+from engine.threads import Map, side_by_side
 from engine.time_variant.folds import Fold, Folds
+from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
 
 _GRID = 10 ** (-np.arange(37) / 4)  # of λ_max; a path goes only as far as it needs
@@ -19,6 +21,8 @@ _TOLERANCE = 0.05
 _MAX_ITERATIONS = 400
 # Candidates within this many nats of held-out likelihood differ by chance, and the sparser one wins.
 _TIE = 3.0
+# Below this many unknowns a fold's fit is too quick to gain from a thread.
+_THREADED = 5000
 
 
 @dataclass(frozen=True)
@@ -49,15 +53,16 @@ class _FoldPath:
         self.delta = self._plain = np.zeros_like(fold.training.cross)
 
     def advance(self, penalty: Penalty) -> None:
-        training = self._fold.training
         if penalty.weight == 0:
-            self.delta = penalty.changes(
-                least_squares(training.gram, training.cross, training.shared), self._precision
-            )
+            self.delta = penalty.changes(self._fold.training.least_squares, self._precision)
             return
         self.delta = self._plain = self._solve(penalty, np.full_like(self.delta, penalty.weight), self._plain)
         if penalty.adaptive:
             self.delta = self._solve(penalty, penalty.reweighted(self._plain), self._plain)
+
+    def held_out_misfit(self, penalty: Penalty) -> tuple[float, Array]:
+        weights = self._fold.weights(penalty.matrices(self.delta, self._precision))
+        return self._fold.held_out.misfit(weights, self._precision)
 
     def _solve(self, penalty: Penalty, thresholds: Array, start: Array) -> Array:
         problem = self._fold.training.problem(
@@ -73,24 +78,20 @@ class _FoldPath:
 
 
 def choose(
-    folds: Folds, tops: list[Penalty], weights: list[float] | None, precision: Array, monitor: Monitor
+    folds: Folds, tops: list[Penalty], weights: list[float] | None, noise: Noise, monitor: Monitor
 ) -> Choice:
     """Try each penalty of `tops`, whose weight is its λ_max, at `weights` or on a grid of its own."""
     trials: list[Trial] = []
-    for index, top in enumerate(tops):
-        grid = top.weight * _GRID if weights is None else sorted(set(weights), reverse=True)
-        path: list[Trial] = []
-        for trial in _walk(folds, top, grid, precision, monitor):
-            path.append(trial)
-            monitor.report(
-                "choosing lambda",
-                (index + min(len(path) / 20, 0.95)) / len(tops),
-                len(trials) + len(path),
-                trial.loss,
-            )
-            if weights is None and _past_the_best(path):
-                break
-        trials += path
+    with side_by_side(folds.folds[0].training.cross.size > _THREADED) as each:
+        for index, top in enumerate(tops):
+            path: list[Trial] = []
+            for trial in _walk(folds, top, weights or top.weight * _GRID, noise, monitor, each):
+                path.append(trial)
+                done = (index + min(len(path) / 20, 0.95)) / len(tops)
+                monitor.report("choosing lambda", done, len(trials) + len(path), trial.loss)
+                if weights is None and _past_the_best(path):
+                    break
+            trials += path
     best = min(trials, key=lambda trial: trial.loss)
     chosen = min(
         (trial for trial in trials if trial.nats_behind(best) <= _TIE),
@@ -101,22 +102,31 @@ def choose(
 
 
 def _walk(
-    folds: Folds, top: Penalty, grid: Iterable[float], precision: Array, monitor: Monitor
+    folds: Folds, top: Penalty, grid: Iterable[float], noise: Noise, monitor: Monitor, each: Map
 ) -> Iterator[Trial]:
-    paths = [_FoldPath(fold, top, precision, monitor) for fold in folds.folds]
-    n = len(precision)
-    constant = 0.5 * (n * np.log(2 * np.pi) - np.linalg.slogdet(precision)[1])
+    paths = [_FoldPath(fold, top, noise.precision, monitor) for fold in folds.folds]
+
+    def test(penalty: Penalty, path: _FoldPath) -> tuple[float, Array, int]:
+        if penalty.weight < top.weight:  # from λ_max up, the final fit is zero whatever a fold would do
+            path.advance(penalty)
+        return *path.held_out_misfit(penalty), int(np.count_nonzero(path.delta))
+
     for weight in grid:
-        penalty, misfit, squares, nonzeros = replace(top, weight=float(weight)), 0.0, np.zeros(n), 0
-        for fold, path in zip(folds.folds, paths, strict=True):
-            if weight < top.weight:  # from λ_max up, the final fit is zero whatever a fold would do
-                path.advance(penalty)
-            weights = fold.weights(penalty.matrices(path.delta, precision))
-            own_misfit, own_squares = fold.held_out.misfit(weights, precision)
-            misfit, squares = misfit + own_misfit / folds.rows, squares + own_squares / folds.rows
-            nonzeros += np.count_nonzero(path.delta)
-        nat = max(misfit / n, 1e-300) / folds.rows
-        yield Trial(penalty, constant + misfit / 2, nat, squares, round(nonzeros / len(paths)))
+        penalty = replace(top, weight=float(weight))
+        misfits, squares, nonzeros = zip(*each(partial(test, penalty), paths), strict=True)
+        variances = np.sum(squares, axis=0) / folds.rows
+        loss, scale = _held_out_nll(noise, sum(misfits) / folds.rows, variances)
+        yield Trial(penalty, loss, scale / folds.rows, variances, round(sum(nonzeros) / len(paths)))
+
+
+def _held_out_nll(noise: Noise, misfit: float, variances: Array) -> tuple[float, float]:
+    """The nll of a step, and the factor by which a precision that is too high magnifies differences in it."""
+    n = len(variances)
+    if noise.estimated and noise.delta is None:
+        # With each variance at its best, one variable that extrapolates badly cannot decide for all.
+        return float(np.log(2 * np.pi * np.e * np.maximum(variances, noise.floor)).sum() / 2), 1.0
+    constant = n * np.log(2 * np.pi) - np.linalg.slogdet(noise.precision)[1]
+    return float(constant + misfit) / 2, max(misfit / n, 1e-300)
 
 
 def _past_the_best(path: list[Trial]) -> bool:

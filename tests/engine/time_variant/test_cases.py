@@ -147,3 +147,11 @@ def test_tiny_and_odd_data_give_a_finite_fit_or_a_refusal(seed):
     else:
         parts = fit.model.A, fit.model.precision, fit.model.inflation, fit.loss.objective
         assert all(np.isfinite(part).all() for part in parts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fewer_series_than_variables_tune_to_a_finite_optimum(seed):
+    options = engine.SyntheticOptions(generator="st-lds", seed=seed, series=20, steps=40, variables=30)
+    fit = engine.fit(engine.generate(options)[0], method="st-lds")
+    assert fit.diagnostics.converged
+    assert np.isfinite([row.loss for row in fit.diagnostics.path]).all()

@@ -111,3 +111,11 @@ def test_the_generator_follows_the_paper():
     for regime, changes in ("stepwise", [2]), ("invariant", []), ("variant", list(range(6))):
         matrices = paper_data(regime, series=1, steps=8)[1].A
         assert np.flatnonzero(np.diff(matrices, axis=0).any(axis=(1, 2))).tolist() == changes
+
+
+def test_a_trending_record_is_predicted_about_as_well_as_by_its_last_value():
+    random = np.random.default_rng(0)
+    x = np.cumsum(random.normal(size=(500, 40)) + random.uniform(0, 1, 40), axis=0)
+    fit = engine.fit(x[:480], method="st-lds", window="all")
+    errors = (engine.predict(fit, x).mean - x)[480:]
+    assert np.sqrt(np.mean(errors**2)) < 1.25 * np.sqrt(np.mean(np.diff(x, axis=0)[479:] ** 2))
