@@ -1,6 +1,7 @@
 """What every benchmark shares: one way to time, and one shape of result."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,3 +31,13 @@ def best_time(work: Callable[[], Any], budget: float = 1.0, most: int = 30) -> t
         if ended - began > budget:
             break
     return best, result
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """The most memory that one run holds at once beyond its input, numpy's and numba's arrays included."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
