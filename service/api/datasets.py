@@ -1,0 +1,165 @@
+"""The routes of datasets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import Body, Query, Request, Response
+
+from engine import SyntheticOptions
+from service import exports, intake
+from service.api import schemas
+from service.api.context import Service, caller
+from service.api.heavy import JSON, attachment
+from service.api.replies import After, Limit, json_reply, moment, page
+from service.api.routing import also_as, new_router
+from service.api.uploads import receive_upload
+from service.errors import CrashError
+from service.readers import ReadError, ReadOptions, TooLargeError
+from service.storage.files import DatasetFiles
+
+router = new_router("datasets")
+
+_MEDIA_TYPES = {"json": JSON, "csv": "text/csv", "npy": "application/octet-stream"}
+_FILE = {"type": "string", "format": "binary"}
+_UPLOAD = {
+    "required": True,
+    "content": {
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "properties": {"file": _FILE},
+                "required": ["file"],
+                "additionalProperties": False,
+            }
+        },
+        "application/octet-stream": {"schema": _FILE},
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "step,a,b\n0,1.0,0.5\n1,0.7,0.9\n2,0.2,0.8\n3,-0.1,0.4\n",
+        },
+    },
+}
+_SYNTHETIC = {
+    "generator": "st-lds",
+    "seed": 1,
+    "series": 50,
+    "steps": 20,
+    "variables": 5,
+    "regime": "stepwise",
+}
+
+
+@router.post(
+    "/v1/datasets", status_code=201, response_model=schemas.Dataset, openapi_extra={"requestBody": _UPLOAD}
+)
+async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
+    """Upload time series, as the raw body or as the form field `file`. `layout` says how the file was read."""
+    service, owner = caller(request)
+    with _new_files(service) as files:
+        filename = await receive_upload(service, request, files.values)
+        named = options.model_copy(update={"name": options.name or filename})
+        try:
+            about = await service.intake.call(
+                request, intake.read_upload, files, named, service.settings.read_limits
+            )
+        except CrashError as error:
+            raise ReadError(f"The file could not be read, and may be damaged or too large. {error}") from None
+        return await _created(service, owner, files, about)
+
+
+@router.post("/v1/datasets/synthetic", status_code=201, response_model=schemas.Dataset)
+async def generate_dataset(
+    request: Request, options: Annotated[SyntheticOptions, Body(examples=[_SYNTHETIC])]
+) -> Response:
+    """Draw a dataset from a random model, which is kept as its `truth`."""
+    service, owner = caller(request)
+    # A generator holds its draws and the data made from them.
+    most = min(service.settings.max_cells, service.settings.max_memory // 16)
+    if options.cells > most:
+        raise TooLargeError(
+            f"The data and their model would have {options.cells:,} cells, and `max_cells` and `max_memory` allow "
+            f"{most:,}. Ask for fewer series, steps or variables."
+        )
+    service.store.scratch.require_room(8 * options.cells)
+    with _new_files(service) as files:
+        return await _created(
+            service, owner, files, await service.intake.call(request, intake.generate, files, options)
+        )
+
+
+@router.get("/v1/datasets", response_model=schemas.Datasets)
+async def list_datasets(request: Request, limit: Limit = 50, after: After = None) -> Response:
+    """Your datasets, newest first."""
+    service, owner = caller(request)
+    rows = await service.blocking(service.store.datasets, owner, limit + 1, int(after) if after else None)
+    return page(rows, limit, _shown)
+
+
+@router.get("/v1/datasets/{dataset}", response_model=schemas.Dataset)
+async def get_dataset(request: Request, dataset: str) -> Response:
+    service, owner = caller(request)
+    return json_reply(_shown(await service.blocking(service.store.dataset, owner, dataset)))
+
+
+@router.delete("/v1/datasets/{dataset}", status_code=204)
+async def delete_dataset(
+    request: Request,
+    dataset: str,
+    cascade: Annotated[bool, Query(description="Also delete its fits, stopping any that run.")] = False,
+) -> None:
+    """Delete a dataset. While it has fits this is refused with 409, unless `cascade` is set."""
+    service, owner = caller(request)
+    await service.blocking(service.store.delete_dataset, owner, dataset, cascade)
+
+
+@router.get(
+    "/v1/datasets/{dataset}/values",
+    response_model=schemas.Values,
+    responses=also_as(_MEDIA_TYPES["csv"], _MEDIA_TYPES["npy"]),
+)
+async def get_values(
+    request: Request,
+    dataset: str,
+    format: Literal["json", "csv", "npy"] = "json",
+    series: Annotated[int | None, Query(ge=0, description="Only this series.")] = None,
+    columns: Annotated[list[str] | None, Query(description="Only these variables.")] = None,
+    max_steps: Annotated[
+        int | None, Query(ge=1, description="Thin the steps evenly to at most these.")
+    ] = None,
+) -> Response:
+    """The numbers as they were read. JSON and NPY pad shorter series with missing cells."""
+    service, owner = caller(request)
+    files = await service.dataset_files(owner, dataset)
+    return await service.intake.reply_written(
+        request,
+        intake.write_values,
+        *(files, intake.Selection(series, columns or [], max_steps), format, service.settings.max_cells),
+        media_type=_MEDIA_TYPES[format],
+        headers=None if format == "json" else attachment(f"{dataset}.{format}"),
+    )
+
+
+@router.get("/v1/datasets/{dataset}/truth", response_model=schemas.Truth)
+async def get_truth(request: Request, dataset: str) -> Response:
+    """The model that a synthetic dataset was drawn from."""
+    service, owner = caller(request)
+    return await service.intake.reply_written(
+        request, exports.write_truth, await service.dataset_files(owner, dataset)
+    )
+
+
+@contextmanager
+def _new_files(service: Service) -> Iterator[DatasetFiles]:
+    with service.store.scratch.file() as values, service.store.scratch.file() as about:
+        yield DatasetFiles(values, about)
+
+
+async def _created(service: Service, owner: str, files: DatasetFiles, description: bytes) -> Response:
+    row = await service.blocking(service.store.add_dataset, owner, files, description)
+    return json_reply(_shown(row), 201, {"Location": f"/v1/datasets/{row.id}"})
+
+
+def _shown(row: Any) -> dict[str, Any]:
+    return {"id": row.id, **orjson.loads(row.description), "created_at": moment(row.created_at)}

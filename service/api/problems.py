@@ -1,0 +1,98 @@
+"""Every error as an RFC 9457 problem document."""
+
+import json
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from engine import FitError, InputError
+from service import errors
+from service.logs import log, request_id
+from service.readers import TooLargeError
+
+MEDIA_TYPE = "application/problem+json"
+# The first that matches counts.
+_STATUS: dict[type[Exception], int] = {
+    TooLargeError: 413,
+    InputError: 422,
+    FitError: 422,
+    errors.MemoryLimitError: 422,
+    errors.TimeLimitError: 422,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.BusyError: 429,
+    errors.UnavailableError: 503,
+    errors.CrashError: 503,
+    ClientDisconnect: 400,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
+_PLACES = {"query": "query parameter", "header": "header", "body": "field", "path": "path parameter"}
+
+
+class Problem(BaseModel):
+    type: str = Field(examples=["about:blank"])
+    title: str = Field(examples=["Unprocessable Entity"])
+    status: int = Field(examples=[422])
+    detail: str = Field(description="What is wrong, and what to do.")
+    request: str = Field(description="The id under which the server logged this request.")
+
+
+def problem(status: int, detail: str, headers: Any = None) -> Response:
+    title = HTTPStatus(status).phrase
+    body = {
+        "type": "about:blank",
+        "title": title,
+        "status": status,
+        "detail": detail,
+        "request": request_id.get(),
+    }
+    # `json` escapes the lone surrogates that a quoted input may hold, where orjson would refuse them.
+    return Response(json.dumps(body), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+
+
+def problem_of(error: Exception) -> Response:
+    if errors.is_disk_full(error):
+        return problem(507, str(errors.DiskFullError()))
+    status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
+    if status == 500:
+        log("request failed", logging.ERROR, error)
+        return problem(500, "This met a fault in ldsfit. The server's log has the details, under `request`.")
+    if status == 503:
+        log("request put off", logging.WARNING, reason=str(error.__cause__ or error))
+    return problem(status, str(error))
+
+
+async def on_http_error(request: Request, error: Any) -> Response:
+    details = {
+        "Not Found": f"There is nothing at {request.scope['path'][:200]}. /docs lists the routes.",
+        "Method Not Allowed": f"This route does not take {request.method}. /docs lists the routes.",
+    }
+    return problem(error.status_code, details.get(error.detail, error.detail), error.headers)
+
+
+async def on_invalid_request(request: Request, error: Any) -> Response:
+    sentences = dict.fromkeys(map(_explained, error.errors()))
+    return problem(422, " ".join(list(sentences)[:5]))
+
+
+HANDLERS: dict[Any, Any] = {HTTPException: on_http_error, RequestValidationError: on_invalid_request}
+
+
+def _explained(detail: Any) -> str:
+    place, *path = detail["loc"]
+    message = detail["msg"].removeprefix("Value error, ").rstrip(".")
+    if detail["type"] == "json_invalid":
+        return f"The body is not JSON: {detail['ctx']['error']} at character {path[0]}."
+    if not path:
+        empty = detail["type"] == "missing"
+        return "The body is empty. Send a JSON object." if empty else f"{message[0].upper()}{message[1:]}."
+    name = f"`{str(path[0])[:60]}`"
+    if detail["type"] == "extra_forbidden":
+        return f"{name} is not a {_PLACES[place]} of this route. /docs lists those that are."
+    return f"{name} is required." if detail["type"] == "missing" else f"{name}: {message}."

@@ -1,0 +1,153 @@
+"""The shapes of requests and replies, for validation and for the OpenAPI document."""
+
+import operator
+import types
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from functools import cache, reduce
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import BaseModel, Field, WithJsonSchema, create_model
+
+import engine
+from service.readers import Layout
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Nested = Annotated[list, WithJsonSchema({"type": "array", "items": {"type": ["number", "null", "array"]}})]
+
+
+class Sparse(BaseModel):
+    """`scipy.sparse.coo_array((values, tuple(indices)), shape=shape)` reads it."""
+
+    shape: list[int]
+    indices: list[list[int]] = Field(description="One list for each axis.")
+    values: list[float | None]
+
+
+@cache
+def schema_of(record: type, partial: bool = False) -> type[BaseModel]:
+    """What `service.results.to_json` makes of one of the engine's dataclasses. `partial`: any field may be absent."""
+    hints = get_type_hints(record)
+    shapes: dict[str, Any] = {"kind": Literal[record.kind]} if hasattr(record, "kind") else {}
+    for field in fields(record):
+        sparse = field.name in getattr(record, "SPARSE", ())
+        shapes[field.name] = Sparse | None if sparse else _in_json(hints[field.name])
+    absent = {"default_factory": list} if partial else {}
+    described: dict[str, Any] = {
+        name: (shape, Field(alias=name.removesuffix("_"), **absent))  # type: ignore[call-overload]
+        for name, shape in shapes.items()
+    }
+    return create_model(record.__name__, __doc__=None, **described)
+
+
+def _in_json(hint: Any) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if np.ndarray in (hint, origin):
+        return Nested
+    if origin in (Union, types.UnionType):
+        return reduce(operator.or_, map(_in_json, arguments))
+    if origin in (tuple, list):
+        return list[_in_json(arguments[0])]  # type: ignore[misc]
+    if origin is dict:
+        return dict[str, _in_json(arguments[1])]  # type: ignore[misc]
+    if isinstance(hint, type) and is_dataclass(hint):
+        return schema_of(hint)
+    return float | None if hint is float else hint  # JSON has no NaN
+
+
+class Message(BaseModel):
+    code: str = Field(description="Stable, for programs.")
+    message: str = Field(description="What is wrong and what to try.")
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str | None
+    series: int
+    steps: int = Field(description="The length of the longest series.")
+    variables: list[str]
+    missing: int = Field(description="Missing cells.")
+    layout: Layout
+    warnings: list[Message]
+    synthetic: engine.SyntheticOptions | None = Field(description="How it was generated, if it was.")
+    created_at: datetime
+
+
+class Values(BaseModel):
+    variables: list[str]
+    steps: list[int] = Field(description="The numbers of the steps that are given.")
+    values: list[list[list[float | None]]] = Field(
+        description="Series × steps × variables; null where missing."
+    )
+
+
+class Fit(BaseModel):
+    id: str
+    dataset: str
+    status: Status
+    options: dict[str, Any] = Field(description="As asked, with the defaults filled in.")
+    progress: engine.Progress | None
+    error: Message | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Page(BaseModel):
+    next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
+
+
+class Datasets(Page):
+    items: list[Dataset]
+
+
+class Fits(Page):
+    items: list[Fit]
+
+
+class Method(BaseModel):
+    name: str
+    title: str
+    options_schema: dict[str, Any] = Field(alias="schema", description="The JSON schema of its options.")
+
+
+class Methods(BaseModel):
+    items: list[Method]
+
+
+class Readiness(BaseModel):
+    status: Literal["ready"]
+    workers: int = Field(description="Fits that can run at once.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+_Model: Any = schema_of(engine.TimeVariantModel, True) | schema_of(engine.StateSpaceModel, True)
+Truth = create_model("Truth", model=_Model)
+_parts: dict[str, Any] = {
+    "model": _Model | schema_of(engine.NaturalParameters, True),
+    "loss": schema_of(engine.Loss, True),
+    "diagnostics": schema_of(engine.Diagnostics, True),
+    "options": dict[str, Any],
+}
+_optional_parts: dict[str, Any] = {
+    name: (shape, Field(default_factory=dict)) for name, shape in _parts.items()
+}
+Result = create_model(
+    "Result", __doc__="Every field is present, unless `fields` narrows it.", **_optional_parts
+)
+
+# One request for each method: its options, and the dataset.
+FIT_REQUESTS = {
+    name: create_model(
+        method.options.__name__.replace("Options", "Request"),
+        __base__=method.options,
+        __doc__=method.title,
+        dataset=(str, Field(description="The id of the dataset.")),
+        method=(Literal[name], ...),
+    )
+    for name, method in engine.METHODS.items()
+}

@@ -1,0 +1,35 @@
+"""The ASGI application: the routes, behind the gate."""
+
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from service import web
+from service.api import datasets, document, fits, operations, problems, results
+from service.api.gate import Gate
+from service.api.keys import Keys
+from service.api.metrics import RequestMetrics
+from service.settings import Settings
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """`service.server` sets `app.state.service` before the first request."""
+    app = FastAPIOffline(  # /docs with its own scripts, so that it works without the internet
+        title="ldsfit",
+        version=version("ldsfit"),
+        description="Fit linear dynamical systems: upload a dataset, submit a fit, then fetch or apply its result.",
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        exception_handlers=problems.HANDLERS,
+        redirect_slashes=False,
+    )
+    app.state.metrics = RequestMetrics()
+    app.add_middleware(Gate, settings, Keys(settings), app.state.metrics)
+    for routes in datasets, fits, results, operations:
+        app.include_router(routes.router)
+    web.mount(app)
+    app.openapi = cache(partial(document.openapi, app))  # type: ignore[method-assign]
+    return app

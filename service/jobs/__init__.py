@@ -1,0 +1,1 @@
+"""From a queued row to a result: the same runner on this machine and on a Dask worker."""

@@ -1,0 +1,82 @@
+"""Starting the server, and stopping it in good order."""
+
+import gc
+import socket
+from importlib.util import find_spec
+from types import FrameType
+
+import uvicorn
+
+from service import logs
+from service.api.context import Service
+from service.app import create_app
+from service.errors import ServiceError, StartError
+from service.settings import Settings
+from service.storage.store import Store
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or Ctrl-C. If it cannot start, exit with the reason."""
+    logs.configure(settings.log_level)
+    try:
+        _require_extra(settings)
+        listener = _listen(settings)
+        store = Store(settings)
+        store.database.migrate()
+        server = _Server(settings, store)
+    except ServiceError as error:
+        cause = getattr(error.__cause__, "orig", None)
+        raise SystemExit(f"ldsfit: {error}" + (f" ({cause})" if cause else "")) from None
+    try:
+        server.run([listener])
+    finally:
+        store.close()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: Settings, store: Store):
+        self._settings, self._store, self._app = settings, store, create_app(settings)
+        config = uvicorn.Config(
+            self._app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that they close first
+            timeout_graceful_shutdown=int(settings.drain_seconds) + 1,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service = self._app.state.service = Service(self._settings, self._store)
+        await super().startup(sockets)
+        gc.freeze()  # the libraries' objects are many, and a collection that walks them stalls every request
+        for listener in sockets or []:
+            host, port = listener.getsockname()[:2]
+            url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+            logs.log("listening", url=url, data_dir=self._settings.data_dir, key_file=self._settings.key_file)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.begin_closing()
+        await super().shutdown(sockets)
+        self._service.close()
+        logs.log("stopped")
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """As uvicorn's, except that the signal is not raised again afterwards: a clean stop exits with 0."""
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise StartError(f"Cannot listen: {error.strerror}. Set --host or --port.") from None
+
+
+def _require_extra(settings: Settings) -> None:
+    needs = {"psycopg": settings.database_url, "obstore": settings.s3_url, "distributed": settings.scheduler}
+    if any(wanted and not find_spec(module) for module, wanted in needs.items()):
+        raise StartError("PostgreSQL, S3 and Dask need more packages. Install `ldsfit[cluster]`.")

@@ -1,0 +1,110 @@
+"""Every setting of the service. Each is a flag of `ldsfit serve` and an `LDSFIT_*` variable."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from service import machine
+from service.readers.options import ReadLimits
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "ldsfit")
+
+
+class Settings(BaseSettings, ReadLimits):
+    model_config = SettingsConfigDict(env_prefix="LDSFIT_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a key.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on. 0 picks a free one.")
+    data_dir: Path = Field(
+        default_factory=_default_data_dir,
+        description="The folder of datasets and fits. By default ~/.local/share/ldsfit.",
+    )
+    api_keys: SecretStr | None = Field(None, description="`owner:key` or bare keys, with commas between.")
+    key_file: Path | None = Field(
+        None, description="Where no keys are set: a file that holds one. It is made if it does not exist."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least level that is logged."
+    )
+
+    workers: int = Field(
+        default_factory=lambda: min(machine.cores(), 8),
+        ge=1,
+        description="Fits that run at once. By default one for each core, up to 8.",
+    )
+    threads: int = Field(
+        default_factory=machine.cores,
+        ge=1,
+        description="BLAS threads that the running fits share. By default one for each core.",
+    )
+    request_workers: int = Field(
+        4, ge=1, description="Uploads that are parsed at once, and forecasts and the like that run at once."
+    )
+    warm_up: bool = Field(True, description="Load or compile every kernel at start, and not on first use.")
+
+    max_queued: int = Field(1000, ge=1, description="The most unfinished fits of one owner.")
+    max_seconds: float = Field(
+        6 * 3600, gt=0, description="The longest that a fit, an upload's parsing or a forecast may run."
+    )
+    max_memory: ByteSize = Field(
+        default_factory=lambda: ByteSize(machine.memory() * 0.8),
+        description="The most memory for one of them, such as 8GiB. By default 80% of the machine's.",
+    )
+    max_request_bytes: int = Field(32 * 2**20, ge=1, description="The largest JSON request, in bytes.")
+    min_free_disk: ByteSize = Field(
+        ByteSize(64 * 2**20),
+        description="Disk space that new data may not take, so that deleting still works.",
+    )
+    retention_days: float | None = Field(
+        None, gt=0, le=1e5, description="Delete fits and unused datasets older than this. By default, never."
+    )
+    drain_seconds: float = Field(
+        5, ge=0, description="How long running fits may go on after SIGTERM. The rest run again later."
+    )
+
+    database_url: SecretStr | None = Field(
+        None, description="PostgreSQL, as postgresql://user:password@host/name. By default, SQLite."
+    )
+    s3_url: str | None = Field(
+        None, pattern="^s3://", description="s3://bucket/prefix for arrays and results. By default, a folder."
+    )
+    s3_endpoint: str | None = Field(None, description="The address of an S3 server other than Amazon's.")
+    s3_access_key: SecretStr | None = Field(None, description="The S3 key's id. By default, from AWS_*.")
+    s3_secret_key: SecretStr | None = Field(None, description="The S3 key's secret.")
+    cache_size: ByteSize = Field(ByteSize(20 * 2**30), description="Disk space for local copies from S3.")
+    scheduler: str | None = Field(
+        None, pattern="^tls://", description="A Dask scheduler, as tls://host:port. By default fits run here."
+    )
+    tls_ca: Path | None = Field(None, description="The certificate of the Dask cluster's authority.")
+    tls_cert: Path | None = Field(None, description="A PEM file of this client's certificate.")
+    tls_key: Path | None = Field(None, description="Its private key, unless that is in the same file.")
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @model_validator(mode="after")
+    def _safe_and_whole(self) -> Self:
+        if not (is_loopback(self.host) or self.api_keys or self.key_file):
+            raise ValueError(f"Listening on {self.host} needs a key: set LDSFIT_API_KEYS or --key-file")
+        if self.scheduler and not (self.database_url and self.s3_url and self.tls_ca and self.tls_cert):
+            raise ValueError("`scheduler` also needs `database_url`, `s3_url`, `tls_ca` and `tls_cert`")
+        return self
+
+    @property
+    def read_limits(self) -> ReadLimits:
+        return ReadLimits(**{name: getattr(self, name) for name in ReadLimits.model_fields})

@@ -1,0 +1,1 @@
+"""Records in SQL, and arrays in a folder or in S3."""

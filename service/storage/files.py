@@ -1,0 +1,95 @@
+"""The files of a dataset and of a result. These handles hold only local paths, so any process can load them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import engine
+from service.results import Tree, members, narrow, to_json, to_tree
+from service.storage.bundle import read_bundle, write_bundle
+
+
+@dataclass(frozen=True)
+class DatasetFiles:
+    values: Path  # a C-ordered float64 .npy, whose last axes make up the rows
+    about: Path  # a bundle of the lengths, the names and the true model
+
+    def save(
+        self, series: engine.Series, truth: "engine.Model | None" = None, verbatim: bool = False
+    ) -> None:
+        """`verbatim`: the file of values is already in place."""
+        if not verbatim:
+            self.values.unlink(missing_ok=True)  # `series` may be a map of the file that is replaced
+            write_npy(series.values, self.values)
+        about = {"lengths": series.lengths, "variables": series.variables, "truth": to_tree(truth)}
+        write_bundle(self.about, about)
+
+    def load(self) -> engine.Series:
+        """The values are memory-mapped."""
+        about = read_bundle(self.about, "lengths", "variables")
+        values = np.load(self.values, mmap_mode="r").reshape(-1, len(about["variables"]))
+        return engine.Series(values, about["lengths"], about["variables"])
+
+    def truth(self) -> "engine.Model | None":
+        tree = read_bundle(self.about, "truth")["truth"]
+        return tree and _model_of(tree)
+
+
+@dataclass(frozen=True)
+class ResultFile:
+    """A bundle of the fit, and of each field's JSON: serving a result then only copies bytes."""
+
+    path: Path
+
+    def save(self, fit: "engine.Fit[Any]") -> None:
+        texts: list[bytes] = []
+        spans: dict[str, Tree] = {}
+        end = 0
+        for part, record in members(fit).items():
+            spans[part] = {}
+            for name, value in members(record).items():
+                texts.append(to_json(value))
+                spans[part][name] = [end, end := end + len(texts[-1])]
+        write_bundle(self.path, {"fit": to_tree(fit), "json": texts, "spans": spans})
+
+    def tree(self) -> dict[str, Tree]:
+        return read_bundle(self.path, "fit")["fit"]
+
+    def model(self) -> "engine.Model":
+        return _model_of(self.tree()["model"])
+
+    def json(self, wanted: Sequence[str] = ()) -> list[bytes | memoryview]:
+        """Pieces that add up to the JSON of the wanted fields."""
+        stored = read_bundle(self.path, "json", "spans")
+        text = stored["json"].data
+        pieces: list[bytes | memoryview] = []
+        for part, spans in narrow(stored["spans"], wanted).items():
+            opening = f'{"}," if pieces else "{"}"{part}":{{'
+            for name, (start, end) in spans.items():
+                pieces += [f'{opening}"{name}":'.encode(), text[start:end]]
+                opening = ","
+        return [*pieces, b"}}"]
+
+
+def write_npy(array: np.ndarray, path: Path) -> None:
+    # `np.save` reports a full disk without its error number.
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
+def _model_of(tree: Tree) -> "engine.Model":
+    from scipy import sparse  # the API process never needs it
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.copy()  # kernels are compiled for a model's writable arrays
+        if isinstance(value, dict):
+            return sparse.diags_array(value["diagonal"].copy())
+        return tuple(value) if isinstance(value, list) else value
+
+    kind = engine.TimeVariantModel if tree["kind"] == engine.TimeVariantModel.kind else engine.StateSpaceModel
+    return kind(**{name: restored(value) for name, value in tree.items() if name != "kind"})

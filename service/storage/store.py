@@ -1,0 +1,185 @@
+"""Records and blobs together. A blob is written before its record, and removed after it."""
+
+import time
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection, Row, bindparam, delete, exc, exists, select
+
+from service.errors import (
+    ConflictError,
+    DiskFullError,
+    FolderInUseError,
+    NotFoundError,
+    StartError,
+    UnavailableError,
+)
+from service.settings import Settings
+from service.storage.blobs import FolderBlobs, Scratch
+from service.storage.database import Database, as_id
+from service.storage.files import DatasetFiles, ResultFile
+from service.storage.fits import FitRow, Fits
+from service.storage.tables import datasets, fits, garbage
+
+_is_owned_dataset = (datasets.c.id == bindparam("dataset_id")) & (datasets.c.owner == bindparam("by"))
+_GET_DATASET = select(datasets).where(_is_owned_dataset)
+_FIND_DATASET = select(datasets.c.id).where(_is_owned_dataset)
+_BATCH = 500
+
+
+class Store:
+    def __init__(self, settings: Settings):
+        self._lock = _locked_folder(settings)
+        self.scratch = Scratch(settings.data_dir / "ldsfit-scratch", settings.min_free_disk)
+        self.database = Database(settings)
+        self.fits = Fits(self.database)
+        if settings.s3_url:
+            from service.storage.s3 import S3Blobs  # part of the `cluster` extra
+
+            self.blobs: FolderBlobs = S3Blobs(settings, self.scratch)
+        else:
+            self.blobs = FolderBlobs(settings.data_dir / "blobs")
+
+    def close(self) -> None:
+        self.database.close()
+        self._lock.release()
+
+    def check(self) -> None:
+        """Raise unless the database and the blobs can be reached."""
+        self.database.rows(select(datasets.c.id).limit(1))
+        self.blobs.check()
+
+    def add_dataset(self, owner: str, files: DatasetFiles, description: bytes) -> Row[Any]:
+        self.scratch.require_room()
+        dataset = uuid.uuid4().hex
+        columns = {
+            "id": dataset,
+            "owner": owner,
+            "created_at": time.time(),
+            "description": description.decode(),
+        }
+        try:
+            for key, path in zip(_dataset_keys(dataset), (files.values, files.about), strict=True):
+                self.blobs.put(key, path)
+            with self.database.transaction() as connection:
+                return connection.execute(datasets.insert().returning(datasets), columns).one()
+        except Exception:
+            # A commit can take effect although its reply is lost, so ask before removing the files.
+            with suppress(UnavailableError):
+                if not self.database.row(_FIND_DATASET, dataset_id=dataset, by=owner):
+                    for key in _dataset_keys(dataset):
+                        self.blobs.delete(key)
+            raise
+
+    def dataset(self, owner: str, dataset: str) -> Row[Any]:
+        return self._owned(_GET_DATASET, owner, dataset)
+
+    def datasets(self, owner: str, limit: int, after: int | None) -> list[Row[Any]]:
+        return self.database.page(datasets, select(datasets).where(datasets.c.owner == owner), limit, after)
+
+    def dataset_files(self, owner: str, dataset: str) -> DatasetFiles:
+        self._owned(_FIND_DATASET, owner, dataset)
+        return DatasetFiles(*map(self.blobs.path, _dataset_keys(dataset)))
+
+    def delete_dataset(self, owner: str, dataset: str, cascade: bool) -> None:
+        self._owned(_FIND_DATASET, owner, dataset)
+        try:
+            with self.database.transaction() as connection:
+                if cascade:
+                    self._delete_fits(connection, fits.c.dataset == dataset)
+                self._delete_datasets(connection, datasets.c.id == dataset)
+        except exc.IntegrityError:
+            raise ConflictError(
+                "The dataset has fits, which need it. Delete them first, or add `?cascade=true` to delete them "
+                "with it."
+            ) from None
+        self._try_to_collect_garbage()
+
+    def put_result(self, run: FitRow, result: ResultFile) -> None:
+        self.scratch.require_room()
+        self.blobs.put(_result_key(run.id, run.attempt), result.path)
+
+    def drop_result(self, run: FitRow) -> None:
+        self.blobs.delete(_result_key(run.id, run.attempt))
+
+    def result(self, owner: str, fit: str) -> tuple[ResultFile, str]:
+        """The result of a fit that has succeeded, and the id of its dataset."""
+        row = self.fits.get(owner, fit)
+        if row.status != "succeeded":
+            advice = "GET the fit with `Prefer: wait=60` to wait for it"
+            if row.finished_at:
+                advice = "Its `error` says why" if row.error else "Submit it again"
+            raise ConflictError(f"The fit has no result: its status is {row.status}. {advice}.")
+        return ResultFile(self.blobs.path(_result_key(row.id, row.attempt))), row.dataset
+
+    def delete_fit(self, owner: str, fit: str) -> None:
+        self.fits.get(owner, fit)
+        with self.database.transaction() as connection:
+            self._delete_fits(connection, fits.c.id == fit)
+        self._try_to_collect_garbage()
+
+    def expire(self, before: float) -> None:
+        """Delete the fits that ended before this time, and the datasets from before it that have no fits."""
+        unused = ~exists().where(fits.c.dataset == datasets.c.id)
+        with self.database.transaction() as connection:
+            self._delete_fits(connection, fits.c.finished_at < before)
+            self._delete_datasets(connection, (datasets.c.created_at < before) & unused)
+
+    def collect_garbage(self) -> bool:
+        """Remove a batch of deleted records' blobs, and say whether there may be more."""
+        keys = [row.key for row in self.database.rows(select(garbage).limit(_BATCH))]
+        for key in keys:
+            self.blobs.delete(key)
+        if keys:
+            with self.database.transaction() as connection:
+                connection.execute(delete(garbage).where(garbage.c.key.in_(keys)))
+        return len(keys) == _BATCH
+
+    def _try_to_collect_garbage(self) -> None:
+        with suppress(UnavailableError, DiskFullError):  # the housekeeping comes back to it
+            self.collect_garbage()
+
+    def _owned(self, query: Any, owner: str, dataset: str) -> Row[Any]:
+        if row := self.database.row(query, dataset_id=as_id(dataset), by=owner):
+            return row
+        raise NotFoundError(f"There is no dataset {dataset[:60]!r}. GET /v1/datasets lists yours.")
+
+    def _delete_fits(self, connection: Connection, which: Any) -> None:
+        gone = connection.execute(delete(fits).where(which).returning(fits.c.id, fits.c.attempt)).all()
+        self._discard(
+            connection, [_result_key(fit, n + 1) for fit, attempts in gone for n in range(attempts)]
+        )
+
+    def _delete_datasets(self, connection: Connection, which: Any) -> None:
+        gone = connection.execute(delete(datasets).where(which).returning(datasets.c.id)).all()
+        self._discard(connection, [key for row in gone for key in _dataset_keys(row.id)])
+
+    def _discard(self, connection: Connection, keys: list[str]) -> None:
+        if keys:
+            connection.execute(garbage.insert(), [{"key": key} for key in keys])
+
+
+def _dataset_keys(dataset: str) -> tuple[str, str]:
+    return f"{dataset}.npy", f"{dataset}.about"
+
+
+def _result_key(fit: str, attempt: int) -> str:
+    """Each attempt has its own, so a run that has been shut out cannot overwrite the one that counts."""
+    return f"{fit}.{attempt}.result"
+
+
+def _locked_folder(settings: Settings) -> FileLock:
+    """Two servers on one folder would take each other's jobs."""
+    lock = FileLock(settings.data_dir / "ldsfit.lock", thread_local=False)
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise FolderInUseError(
+            f"Another ldsfit is using {settings.data_dir}. Stop it, or set --data-dir."
+        ) from None
+    except OSError as error:
+        raise StartError(f"Cannot use {settings.data_dir}: {error.strerror}. Set --data-dir.") from None
+    return lock

@@ -1,0 +1,68 @@
+"""The SQL tables. A change here needs a migration in `migrations/versions`. Times are Unix seconds."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+_Serial = BigInteger().with_variant(Integer, "sqlite")
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("description", Text, nullable=False),  # JSON
+    Index("datasets_by_owner", "owner", "number"),
+)
+
+fits = Table(
+    "fits",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("dataset", Text, ForeignKey("datasets.id"), nullable=False),
+    Column("method", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("turn", BigInteger),  # its place in the fair order, while it is unfinished
+    Column("memory", BigInteger, nullable=False),  # estimated bytes
+    Column("attempt", Integer, nullable=False),  # only the run that holds the latest may write
+    Column("crashes", Integer, nullable=False),  # runs whose process died
+    Column("losses", Integer, nullable=False),  # runs whose server or Dask worker vanished
+    Column("idempotency_key", Text),  # a digest of the owner and the key
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("progress", Text),  # JSON
+    Column("error", Text),  # JSON
+    Column("options", Text, nullable=False),  # JSON
+    Index("fits_by_owner", "owner", "number"),
+    Index("fits_by_dataset", "dataset", "number"),
+    Index("fits_by_status", "status", "owner", "number"),
+    Index("fits_by_key", "idempotency_key", unique=True),
+)
+
+# Blobs whose records were deleted. Only what is listed here is ever removed from the store.
+garbage = Table("garbage", metadata, Column("key", Text, primary_key=True))
+
+# Running totals for the metrics, which any replica can report and which deleting a fit does not lower.
+totals = Table(
+    "totals",
+    metadata,
+    Column("method", Text, primary_key=True),
+    Column("outcome", Text, primary_key=True),  # a final status, or "crashed"
+    Column("bucket", Integer, primary_key=True),  # of the run's duration
+    Column("runs", BigInteger, nullable=False),
+    Column("seconds", Double, nullable=False),
+)

@@ -1,0 +1,87 @@
+"""The program of a child process: run the calls that arrive on its connection, one at a time."""
+
+import gc
+import os
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from engine import FitError, InputError
+from service.errors import ServiceError
+
+REPORT_SECONDS = 0.1
+# These have plain constructors, so the parent can rebuild them. Any other error travels as its traceback.
+_EXPECTED = (InputError, FitError, ServiceError, OSError)
+
+
+class Parent:
+    """The parent sends calls, and between them or during them the number of BLAS threads to use."""
+
+    def __init__(self, connection: Connection):
+        self._connection = connection
+        self._libraries: list[tuple[Any, int]] = []
+        self._reported = 0.0
+
+    def serve(self) -> None:
+        while True:
+            message = self._connection.recv()
+            if isinstance(message, int):
+                self._use_threads(message)
+            else:
+                self._reported = time.monotonic()
+                self._connection.send(_outcome(*message))
+
+    def report(self, progress: Any) -> None:
+        """Cheap enough for every iteration: it passes on only a few reports a second."""
+        if (now := time.monotonic()) - self._reported >= REPORT_SECONDS:
+            self._reported = now
+            self._connection.send(("progress", progress))
+            while self._connection.poll():
+                self._use_threads(self._connection.recv())
+
+    def _use_threads(self, threads: int) -> None:
+        if not self._libraries:
+            found = ThreadpoolController().select(user_api="blas").lib_controllers
+            self._libraries = [(library, library.num_threads) for library in found]
+        for library, most in self._libraries:  # `most` respects OPENBLAS_NUM_THREADS and the like
+            library.set_num_threads(min(threads, most))
+
+
+parent: Parent  # set in a child process only
+
+
+def main() -> None:
+    global parent
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    parent = Parent(Connection(int(sys.argv[1])))
+    try:
+        parent.serve()
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+def prepared(prepare: Any) -> None:
+    prepare()
+    gc.freeze()  # the libraries' objects are many, and a collection that walks them stalls a small fit
+
+
+def _outcome(function: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return "value", function(*arguments)
+    except _EXPECTED as error:
+        return "error", error.with_traceback(None)
+    except MemoryError:
+        return "error", MemoryError()
+    except Exception:
+        return "error", RuntimeError(traceback.format_exc())
+
+
+def _exit_with_parent() -> None:
+    """Standard input is a pipe from the parent, so it ends when the parent does, even by SIGKILL."""
+    os.read(0, 1)
+    os._exit(0)

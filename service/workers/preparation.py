@@ -1,0 +1,29 @@
+"""What a child loads before its first call."""
+
+from importlib import import_module
+from pathlib import Path
+
+from filelock import FileLock
+
+import engine
+
+
+def load_readers() -> None:
+    """For uploads, checks and exports, which need no kernel and so never wait for the compiler."""
+    for module in (
+        "service.readers.upload",
+        "service.intake",
+        "service.exports",
+        *(m.module for m in engine.METHODS.values()),
+    ):
+        import_module(module)
+
+
+def load_kernels(scratch: Path, warm_up: bool) -> None:
+    for module in "scipy.linalg", "service.jobs.fitting":  # so that each BLAS is there to be told its threads
+        import_module(module)
+    if warm_up:
+        with FileLock(
+            scratch / "compiling.lock"
+        ):  # one child compiles, and the others then load what it has cached
+            engine.warm_up()
