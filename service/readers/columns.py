@@ -27,6 +27,12 @@ class Columns:
     def by_name(self) -> dict[str, pl.Series]:
         return dict(zip(self.frame.columns, self.frame.get_columns(), strict=True))
 
+    @cached_property
+    def not_floats(self) -> dict[str, pl.Series]:
+        """The few columns that need a closer look. To ask each of 20,000 for its type is slow."""
+        types = zip(self.by_name.items(), self.frame.dtypes, strict=True)
+        return {name: column for (name, column), dtype in types if type(dtype) is not pl.Float64}
+
     def keep(self, rows: NDArray[np.bool_]) -> "Columns":
         return self if rows.all() else Columns(self.frame.filter(rows), self.rows[rows], self.unnamed)
 

@@ -140,8 +140,8 @@ def _read_typed(body: _Body, types: _Types, height: int, reading: Reading) -> pl
         labels = possible_labels(frame.columns, reading.options)
         if any(frame[name].has_nulls() for name in labels) or blank_rows(frame).any():
             return None
-    padded_quotes = (c.str.starts_with(' "').any() for c in frame.iter_columns() if c.dtype == pl.String)
-    return None if any(padded_quotes) else frame
+    text = (frame[name] for name, dtype in types.schema.items() if dtype is pl.String)
+    return None if any(column.str.starts_with(' "').any() for column in text) else frame
 
 
 def _read_row_by_row(body: _Body, reading: Reading) -> Columns:

@@ -31,7 +31,8 @@ def to_numbers(
 ) -> tuple[Array, list[str]]:
     """(rows, n) values and their names. Columns of labels are left out, unless they are `required`."""
     found = {name: columns.by_name[name] for name in names}
-    text = [name for name, column in found.items() if not _is_numeric(column.dtype)]
+    others = [name for name in names if name in columns.not_floats]
+    text = [name for name in others if not _is_numeric(found[name].dtype)]
     if text:
         parsed, unread = _parse_columns(columns, text, reading)
         for name, values, words in zip(text, parsed, unread, strict=True):
@@ -43,8 +44,8 @@ def to_numbers(
                 raise _stray_word(columns, name, int(words.argmax()))
     if not found:
         return np.empty((columns.frame.height, 0)), []
-    floats = [column if column.dtype == pl.Float64 else column.cast(pl.Float64) for column in found.values()]
-    return blank_codes(pl.DataFrame(floats).to_numpy(order="c"), reading), list(found)
+    found |= {name: found[name].cast(pl.Float64) for name in others if name in found}
+    return blank_codes(pl.DataFrame(list(found.values())).to_numpy(order="c"), reading), list(found)
 
 
 def blank_codes(values: Array, reading: Reading) -> Array:

@@ -105,18 +105,19 @@ def _find_time(columns: Columns, free: dict[str, str], taken: set[str], labels: 
     candidates = list(dict.fromkeys(_time_candidates(columns, free, taken, labels)))
     if len(candidates) < 2:
         return list(candidates[0]) if candidates else []
-    frames = (pl.DataFrame([columns.by_name[name] for name in (*labels, *names)]) for names in candidates)
-    counts = [frame.n_unique() for frame in frames]
-    return next(
-        list(names) for names, count in zip(candidates, counts, strict=True) if count >= 0.8 * max(counts)
-    )
+    counts = {}
+    for names in candidates:
+        counts[names] = pl.DataFrame([columns.by_name[name] for name in (*labels, *names)]).n_unique()
+        if counts[names] >= 0.8 * columns.frame.height:
+            break
+    return next(list(names) for names, count in counts.items() if count >= 0.8 * max(counts.values()))
 
 
 def _time_candidates(
     columns: Columns, free: dict[str, str], taken: set[str], labels: list[str]
 ) -> Iterator[tuple[str, ...]]:
     named = {plain: name for name, plain in reversed(free.items())}
-    dated = [name for name, column in columns.by_name.items() if name not in taken and _holds_dates(column)]
+    dated = [name for name, cells in columns.not_floats.items() if name not in taken and _holds_dates(cells)]
     clock = next((named[plain] for plain in _CLOCK_NAMES if plain in named), None)
     day = next((name for name in [named.get("date"), *dated] if name and name != clock), None)
     obvious = [(named[plain],) for plain in TIME_NAMES if plain in named]

@@ -22,7 +22,7 @@ def eeg(path):
 
 PLAIN_READINGS = {
     "AirQualityUCI.csv": lambda path: by_day(pd.read_csv(path, sep=";", decimal=",")),
-    "AirQualityUCI.xlsx": lambda path: by_day(pd.read_excel(path)),
+    "AirQualityUCI.xlsx": lambda path: by_day(pd.read_excel(path, engine="openpyxl")),
     "hangzhou_tensor.mat": lambda path: scipy.io.loadmat(path)["tensor"].transpose(1, 2, 0),
     "tcell.csv": lambda path: pd.read_csv(path, index_col=["replicate", "hour"]).sort_index(),
     "eeg.parquet": eeg,

@@ -1,0 +1,43 @@
+"""The readers behind the real server."""
+
+import numpy as np
+import pytest
+
+from tests.service.readers.real_files import REAL_FILES
+from tests.service.readers.writers import ARRAYS, TABLES, long_frame
+
+X = np.random.default_rng(0).normal(size=(3, 12, 4)).round(4)
+FILES = {name: write(X) for name, write in ARRAYS.items()}
+FILES |= {name: write(long_frame(list(X))) for name, write in TABLES.items()}
+
+
+def upload(http, content, **options):
+    reply = http.post("/v1/datasets", content=content, params=options)
+    assert reply.status_code == 201, reply.text
+    return reply.json()
+
+
+@pytest.mark.parametrize("name", REAL_FILES)
+def test_every_real_file_uploads_untouched(http, shared_data, name):
+    options, shape = REAL_FILES[name]
+    dataset = upload(http, (shared_data / name).read_bytes(), **options)
+    assert (dataset["series"], dataset["steps"], len(dataset["variables"])) == shape
+
+
+@pytest.mark.parametrize("format", FILES)
+def test_each_format_gives_its_values_back(http, format):
+    values = http.get(f"/v1/datasets/{upload(http, FILES[format])['id']}/values").json()["values"]
+    assert values == X.tolist()
+
+
+@pytest.mark.parametrize("format", ["csv", "npy", "json"])
+def test_a_download_uploads_again(http, format):
+    route = f"/v1/datasets/{upload(http, FILES['npy'])['id']}/values"
+    again = upload(http, http.get(route, params={"format": format}).content)
+    assert http.get(f"/v1/datasets/{again['id']}/values").json()["values"] == X.tolist()
+    assert again["warnings"] == []
+
+
+@pytest.mark.parametrize("format", ["gzip", "json", "parquet", "arrow", "xlsx", "xls", "npy", "npz", "mat"])
+def test_half_a_file_gets_422(http, format):
+    assert http.post("/v1/datasets", content=FILES[format][: len(FILES[format]) // 2]).status_code == 422
