@@ -51,7 +51,7 @@ def fit_here(
         steps=data.steps,
         variables=len(table.series.variables),
         missing=table.missing,
-        layout=table.layout.model_dump(),
+        layout=table.layout.model_dump(mode="json"),
         warnings=[warning.message for warning in table.warnings],
     )
     bar.stage("fitting")

@@ -13,7 +13,7 @@ from service.web.assets import STATIC, hash_source, policy
 
 MOST_VARIABLES = 24  # whose predictions are embedded
 MOST_STEPS = 2000
-DRAWN = {"kind", "variables", "scale", "starts", "parameters", "A", "Delta", "C"}
+DRAWN = {"kind", "variables", "inputs", "scale", "starts", "parameters", "A", "Delta", "B", "C", "D"}
 STYLES = ("base.css", "forms.css", "views.css")
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
@@ -51,7 +51,8 @@ def _plotted(outcome: Outcome) -> dict[str, Any]:
     prediction = outcome.apply("predict", variables=variables, **first)
     latent = result["model"]["kind"] == "state-space"
     smoothed = outcome.apply("smooth", variables=variables[:1], **first) if latent else None
-    return {"result": result, "prediction": prediction, "smoothed": smoothed}
+    layout = {name: outcome.dataset.layout[name] for name in ("align", "times")}
+    return {"layout": layout, "result": result, "prediction": prediction, "smoothed": smoothed}
 
 
 def _modules(name: str, found: dict[str, str]) -> dict[str, str]:

@@ -7,14 +7,18 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from service.cli import CommandError
-from service.cli.flags import add_flag, explain, given
-from service.errors import StartError
+from service.cli.flags import Schema, add_flag, explain, given
 from service.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Each flag is also a variable: --data-dir is LDSFIT_DATA_DIR. Keys are LDSFIT_API_KEYS."
-    for name, schema in _flags().items():
+    flags = _flags()
+    parser.epilog = (
+        "Each flag is also a variable: --data-dir is LDSFIT_DATA_DIR. Secrets are variables only: "
+        + ", ".join(f"LDSFIT_{name.upper()}" for name in Settings.model_fields if name not in flags)
+        + "."
+    )
+    for name, schema in flags.items():
         add_flag(parser, name, schema)
 
 
@@ -28,13 +32,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     from service.server import serve
 
-    try:
-        serve(settings)
-    except StartError as error:
-        raise CommandError(str(error)) from None
+    serve(settings)
 
 
 def _flags() -> dict[str, Any]:
-    # Any user of a machine can read a command line, so keys come from the environment alone.
+    # Any user of a machine can read a command line, so secrets come from the environment alone.
     properties = Settings.model_json_schema()["properties"]
-    return {name: schema for name, schema in properties.items() if name != "api_keys"}
+    return {name: schema for name, schema in properties.items() if not _is_secret(schema)}
+
+
+def _is_secret(schema: Schema) -> bool:
+    return any(form.get("writeOnly") for form in schema.get("anyOf", [schema]))

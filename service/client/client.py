@@ -80,8 +80,9 @@ class Client:
         """Newest first."""
         return map(Dataset.of, self._pages("v1/datasets"))
 
-    def delete(self, dataset: Dataset | str) -> None:
-        self.connection.send("DELETE", _dataset_path(dataset), repeatable=False)
+    def delete(self, dataset: Dataset | str, *, cascade: bool = False) -> None:
+        """A dataset that has fits is deleted only with `cascade`, which deletes them too."""
+        self.connection.send("DELETE", _dataset_path(dataset), repeatable=False, params={"cascade": cascade})
 
     def fit(self, dataset: Dataset | str, *, progress: Watcher | None = None, **options: Any) -> Fit:
         """Fit `method` to a dataset, and wait for it to succeed. The option `lambda` is spelt `lambda_`."""

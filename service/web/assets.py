@@ -13,11 +13,12 @@ def hash_source(inline: str) -> str:
 
 
 def policy(source: str, *, scripts: str = "", more: str = "") -> str:
-    """A Content-Security-Policy that allows scripts and styles from `source`, and nothing inline."""
+    """A Content-Security-Policy that allows scripts and styles from `source`, and no inline script."""
     directives = [
         "default-src 'none'",
         f"script-src {source} {scripts}",
-        f"style-src {source} {hash_source('')}",  # Plotly fills an empty <style> through the CSSOM
+        f"style-src {source} {hash_source('')}",  # Plotly fills an empty <style> through the CSSOM,
+        "style-src-attr 'unsafe-inline'",  # sets style attributes on what it draws,
         f"img-src {source} data: blob:",  # and paints heat maps into images
         "base-uri 'none'",
         "form-action 'none'",

@@ -3,10 +3,11 @@
 import { fill, heading, stack } from "./lib/dom.js";
 import { resultView } from "./views/result.js";
 
-const { title, about, result, prediction, smoothed } = JSON.parse(document.getElementById("data").textContent);
+const { title, about, layout, result, prediction, smoothed } = JSON.parse(document.getElementById("data").textContent);
 
 const source = {
   series: 1,
+  layout,
   variables: prediction.variables,
   matrices: async () => result.model,
   predict: async () => prediction,

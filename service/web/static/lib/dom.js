@@ -23,7 +23,7 @@ export const stack = (...children) => el("div", { class: "stack" }, children);
 export const row = (...children) => el("div", { class: "row" }, children);
 export const columns = (...children) => el("div", { class: "columns" }, children);
 export const note = (...children) => el("p", { class: "muted" }, children);
-export const failure = (error) => el("p", { class: "notice error", role: "alert" }, error.message);
+export const failure = (error) => el("p", { class: "notice error", role: "alert" }, withCode(error.message));
 
 export function card(title, about, ...children) {
   const header = el("header", {}, el("h2", {}, title), about && note(about));
@@ -44,10 +44,12 @@ export function withCode(text) {
   return text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 }
 
+export const WIDE = 32; // letters, past which a value takes a whole line
+
 /** A list of [term, value] pairs, in the style `kind`. */
 export function terms(kind, pairs) {
   const entry = ([term, value]) =>
-    el("div", { class: value.length > 48 && "wide" }, el("dt", {}, term), el("dd", {}, value));
+    el("div", { class: value.length > WIDE && "wide" }, el("dt", {}, term), el("dd", {}, value));
   return el("dl", { class: kind }, pairs.map(entry));
 }
 

@@ -16,7 +16,7 @@ export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll(
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 export function moment(iso) {
-  const parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
+  const parts = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
   return new Date(iso).toLocaleString(undefined, parts);
 }
 

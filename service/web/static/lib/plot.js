@@ -70,6 +70,7 @@ export function axis(title, more = {}) {
     linecolor: "#c3cbd6",
     zerolinecolor: "#c3cbd6",
     exponentformat: "e",
+    ticklabelstandoff: 4,
     ...more,
   };
 }
@@ -78,6 +79,14 @@ export function axis(title, more = {}) {
 export const wholeAxis = (title, span, more = {}) =>
   axis(title, { zeroline: false, ...(span <= 8 && { dtick: 1 }), ...more });
 
+/** A logarithmic axis, marked at each power of ten where `values` span enough of them. */
+export function logAxis(title, values) {
+  const positive = values.filter((value) => value > 0);
+  const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
+  const ticks = decades < 1.5 ? { minorloglabels: "complete" } : { dtick: Math.ceil(decades / 7), exponentformat: "power" };
+  return axis(title, { type: "log", ...ticks });
+}
+
 export function line(name, x, y, colour, more = {}) {
   const mode = x.length === 1 ? "markers" : "lines";
   return { name: plain(shorten(name, 40)), x, y, mode, line: { color: colour, width: 1.6 }, marker: { color: colour }, ...more };
@@ -85,6 +94,10 @@ export function line(name, x, y, colour, more = {}) {
 
 export const verticalRule = (x) => ({
   type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: GREY, width: 1.2, dash: "dot" },
+});
+
+export const cellOutline = (row, column) => ({
+  type: "rect", x0: column - 0.5, x1: column + 0.5, y0: row - 0.5, y1: row + 0.5, line: { color: COLOURS[6], width: 1.5 },
 });
 
 /**
@@ -105,7 +118,8 @@ export function heatMap(rows, across, down, limit) {
     ygap: down.names.length <= 32 ? 1 : 0,
     hovertemplate: `${across.title} %{x}<br>${down.title} %{y}<br>%{z:.4~g}<extra></extra>`,
   };
-  const layout = { xaxis: namedAxis(across), yaxis: { ...namedAxis(down), autorange: "reversed" }, uirevision: 1 };
+  const layout = { xaxis: namedAxis(across), yaxis: namedAxis(down), uirevision: 1 };
+  layout.yaxis.range.reverse();
   return [[trace], layout];
 }
 
@@ -113,7 +127,7 @@ function namedAxis({ title, names }) {
   const long = names.filter((name) => name.length > LONGEST_TICK);
   // Names often differ only at the end, so the middle is what goes.
   const labelalias = Object.fromEntries(long.map((name) => [plain(name), plain(`${name.slice(0, 8)}…${name.slice(-7)}`)]));
-  return axis(title, { type: "category", labelalias, showgrid: false, showline: false, tickfont: { size: 11 } });
+  return axis(title, { type: "category", range: [-0.5, names.length - 0.5], labelalias, showgrid: false, showline: false, tickfont: { size: 11 } });
 }
 
 function styled(layout, width, height) {

@@ -51,7 +51,7 @@ function menu(attributes, choices, usual, value) {
 
 function textBox(attributes, choices, usual, value, parse) {
   const spell = (given) => (typeof given === "string" ? given : given == null ? "" : JSON.stringify(given));
-  const input = el("input", { ...attributes, placeholder: spell(usual), value: spell(value), autocomplete: "off" });
+  const input = el("input", { ...attributes, placeholder: spell(usual ?? "default"), value: spell(value), autocomplete: "off" });
   const read = () => (input.value.trim() ? parse(input.value.trim()) : undefined);
   return { node: [input, choices.length > 0 && suggest(input, choices.map(String))], read };
 }

@@ -62,7 +62,7 @@ async function dynamicsCard(fits) {
   const matrices = models.map(({ A }) => new Matrices(A));
   const limit = Math.max(...models.map((model, side) => matrices[side].colourLimit(unitOf(model))));
   const steps = [...new Set(models.flatMap(({ starts }) => starts))].sort((a, b) => a - b);
-  const height = mapHeight(Math.max(...models.map(({ variables }) => variables.length)));
+  const height = Math.max(...models.map(({ variables }) => mapHeight(variables)));
   const maps = fits.map(({ name }) => chart(name, { height, captioned: true }));
   const show = () =>
     models.forEach((model, side) => {

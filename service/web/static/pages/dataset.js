@@ -18,8 +18,9 @@ export async function datasetPage(page, [id, from]) {
   const values = (series, columns) => call(`${path}/values`, { query: { series, columns, max_steps: MOST_STEPS } });
   const errors = stack();
   const remove = async () => {
-    if (!confirm(`Delete ${datasetName(dataset)}? This cannot be undone.`)) return;
-    await send(path, { method: "DELETE" });
+    const cascade = (await call("v1/fits", { query: { dataset: id, limit: 1 } })).items.length > 0;
+    if (!confirm(`Delete ${datasetName(dataset)}${cascade ? " and all its fits" : ""}? This cannot be undone.`)) return;
+    await send(path, { method: "DELETE", query: { cascade } });
     location.hash = "#/";
   };
   const [layout, form] = await Promise.all([layoutCard(dataset), fitForm(dataset, earlier?.options)]);
@@ -41,7 +42,10 @@ function shapeOf({ series, steps, variables, missing }) {
 }
 
 async function layoutCard(dataset) {
-  if (!dataset.layout || dataset.layout.format === "synthetic") return null;
+  if (dataset.synthetic) {
+    const facts = Object.entries(dataset.synthetic).filter(([, value]) => value != null);
+    return card("How it was generated", null, terms("facts", facts.map(([name, value]) => [words(name), brief(value)])));
+  }
   const { times = {}, ...layout } = dataset.layout;
   const stamps = Object.values(times);
   const facts = Object.entries({ ...layout, from: stamps[0], to: stamps.at(-1), variables: dataset.variables })

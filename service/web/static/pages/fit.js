@@ -4,12 +4,14 @@ import { call, download, methods, route, send } from "../lib/api.js";
 import { action } from "../lib/controls.js";
 import { curlCommand } from "../lib/curl.js";
 import { card, el, failure, fill, heading, note, row, stack } from "../lib/dom.js";
-import { brief, moment, number, words } from "../lib/format.js";
+import { brief, moment, number, shorten, words } from "../lib/format.js";
 import { storedKey } from "../lib/key.js";
 import { withoutDefaults } from "../lib/schema-form.js";
 import { resultView } from "../views/result.js";
-import { datasetName, showHistory } from "./history.js";
+import { datasetName, fitTitle, showHistory } from "./history.js";
 import { loadResult } from "./source.js";
+
+const COUPLINGS = 1000;
 
 const isOpen = ({ status }) => status === "queued" || status === "running";
 
@@ -75,25 +77,28 @@ async function comparePicker(fit) {
   const others = items.filter(({ id, status }) => id !== fit.id && status === "succeeded");
   if (!others.length) return null;
   const option = async (other) => {
-    const asked = Object.keys(await askedOptions(other)).length ? brief(await askedOptions(other)) : "defaults";
-    return el("option", { value: other.id }, `${other.options.method}, ${asked} · ${moment(other.created_at)}`);
+    const asked = await askedOptions(other);
+    const options = Object.keys(asked).length ? shorten(brief(asked), 60) : "defaults";
+    return el("option", { value: other.id }, `${fitTitle(other)} · ${options} · ${moment(other.created_at)}`);
   };
   const group = async (label, fits) => fits.length > 0 && el("optgroup", { label }, await Promise.all(fits.map(option)));
   const menu = el(
     "select",
-    { "aria-label": "Fit to compare with" },
+    { "aria-label": "Fit to compare with", onchange: () => (compare.disabled = !menu.value) },
+    el("option", { value: "" }, "Another fit…"),
     await group("On this dataset", others.filter(({ dataset }) => dataset === fit.dataset)),
     await group("On other datasets", others.filter(({ dataset }) => dataset !== fit.dataset)),
   );
   const onclick = () => (location.hash = route`#/compare/${fit.id}/${menu.value}`);
-  return el("span", { class: "control" }, menu, el("button", { type: "button", onclick }, "Compare"));
+  const compare = el("button", { type: "button", disabled: true, onclick }, "Compare");
+  return el("span", { class: "control picker" }, menu, compare);
 }
 
 async function takeAwayCard(fit) {
   const [path, errors] = [route`v1/fits/${fit.id}`, stack()];
   const stem = `${fit.options.method}-${fit.id.slice(0, 8)}`;
   const result = (format) => action(format.toUpperCase(), errors, () => download(`${path}/result`, { format }, `${stem}.${format}`));
-  const couplings = action("Couplings as CSV", errors, () => download(`${path}/couplings`, { format: "csv" }, `${stem}.csv`));
+  const couplings = action("Strongest couplings as CSV", errors, () => download(`${path}/couplings`, { format: "csv", top: COUPLINGS }, `${stem}.csv`));
   const body = { dataset: fit.dataset, method: fit.options.method, ...(await askedOptions(fit)) };
   const command = curlCommand(new URL("v1/fits", document.baseURI).href, body, Boolean(storedKey()));
   const copy = navigator.clipboard && action("Copy", errors, () => navigator.clipboard.writeText(command), { class: "link" });

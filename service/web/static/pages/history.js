@@ -3,7 +3,7 @@
 import { call, route } from "../lib/api.js";
 import { action } from "../lib/controls.js";
 import { el, fill, note, refresher, stack } from "../lib/dom.js";
-import { count, moment, number } from "../lib/format.js";
+import { moment, number } from "../lib/format.js";
 
 const PAGE_SIZE = 8;
 const names = new Map(); // of the datasets listed so far, by id
@@ -35,13 +35,15 @@ function list(title, path, firstPage, entry) {
 
 function datasetEntry(dataset) {
   names.set(dataset.id, datasetName(dataset));
-  const shape = `${number(dataset.series)} × ${number(dataset.steps)} × ${count(dataset.variables.length, "variable")}`;
+  const shape = `${number(dataset.series)} × ${number(dataset.steps)} × ${number(dataset.variables.length)}`;
   return link(route`#/datasets/${dataset.id}`, datasetName(dataset), shape);
 }
 
-function fitEntry({ id, dataset, options, status, created_at: created }) {
-  const title = [options.method, names.get(dataset)].filter(Boolean).join(" · ");
-  return link(route`#/fits/${id}`, title, `${moment(created)} · ${status}`);
+export const fitTitle = ({ dataset, options }) => [options.method, names.get(dataset)].filter(Boolean).join(" on ");
+
+function fitEntry(fit) {
+  const status = fit.status === "succeeded" ? "" : ` · ${fit.status}`;
+  return link(route`#/fits/${fit.id}`, fitTitle(fit), moment(fit.created_at) + status);
 }
 
 function link(href, title, detail) {

@@ -26,12 +26,14 @@ export async function loadResult(fit, dataset) {
     const [A, Delta] = await Promise.all([array("A", (share * model.starts.length) / 2), array("Delta", share)]);
     return { ...model, A, Delta };
   };
+  const system = () => modelPart("kind", "variables", "inputs", "scale", "A", "B", "C", "D");
   const apply = (name, series, variable) =>
     call(`${path}/${name}`, { json: { series, variables: [variable], max_steps: MOST_STEPS } });
 
   const source = {
     series: dataset.series,
-    matrices: result.model.kind === "time-variant" ? transitions : () => modelPart("kind", "variables", "scale", "A", "C"),
+    layout: dataset.layout,
+    matrices: result.model.kind === "time-variant" ? transitions : system,
     predict: (series, variable) => apply("predict", series, variable),
     smooth: (series) => apply("smooth", series, result.options.variables[0]),
   };

@@ -2,10 +2,16 @@
 
 import { call, route } from "../lib/api.js";
 import { action } from "../lib/controls.js";
-import { el, fill, heading, note, row, stack } from "../lib/dom.js";
+import { card, el, fill, heading, note, row, stack } from "../lib/dom.js";
 import { fileButton, readingForm, upload } from "./upload.js";
 
 const EXAMPLE = { generator: "st-lds", regime: "stepwise", seed: 1, series: 1000, steps: 16, variables: 8 };
+
+const FAMILIES = [
+  ["When does the system change?", "st-lds, l1-lds, lds", "For repeated runs, trials or days: which variable drives which at each step, and when that changes."],
+  ["What lies behind many channels?", "em", "For recordings with many noisy or gappy channels: a few hidden states, and how they act on each other."],
+  ["How do inputs drive outputs?", "n4sid", "For a plant or a machine: a state-space model with its order, its poles and its response to each input."],
+];
 
 export async function startPage(page) {
   const errors = stack();
@@ -38,6 +44,7 @@ export async function startPage(page) {
     page,
     heading("Fit a linear dynamical system", about),
     el("section", { class: "card" }, dropZone(choose, el("strong", {}, status), formats, buttons), errors, reading.node),
+    el("div", { class: "families" }, FAMILIES.map(([question, methods, answer]) => card(question, answer, el("code", {}, methods)))),
   );
 }
 

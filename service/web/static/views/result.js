@@ -1,5 +1,6 @@
 // Every view of one result. The page and the command line's report both draw it, each from its own source:
 //   series                     how many series can be shown
+//   layout                     how the dataset was read
 //   variables                  the names that can be predicted, if not all
 //   matrices()                 the model's arrays
 //   predict(series, variable)  the API's one-step prediction, with that variable in it
@@ -17,7 +18,7 @@ export function resultView(result, source) {
   const modelView = async () => {
     const model = await source.matrices();
     if (model.kind === "state-space") return stateSpaceView(model, diagnostics, source);
-    return transitionsView(model, diagnostics.change_points ?? []);
+    return transitionsView(model, diagnostics.change_points ?? [], source.layout);
   };
   return [
     terms("figures", headline(result)),

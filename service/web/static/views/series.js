@@ -17,8 +17,8 @@ export function seriesCard(dataset, values) {
     return variables.slice(from, from + plots.length);
   };
   const show = ({ values: [rows], steps }) => {
-    label.textContent = layout?.series_labels?.[series.value] ?? "";
-    const times = series.value === 0 || layout?.align !== "position" ? (layout?.times ?? {}) : {};
+    label.textContent = layout.series_labels[series.value] ?? "";
+    const times = series.value === 0 || layout.align !== "position" ? layout.times : {};
     const text = steps.map((step) => plain(times[step] ?? ""));
     wanted().forEach((name, column) => {
       const cells = rows.map((cells) => cells[column]);
@@ -27,7 +27,7 @@ export function seriesCard(dataset, values) {
       if (cells.includes(null)) Object.assign(trace, { mode: "lines+markers", marker: { color: COLOURS[0], size: 3 } });
       const axes = { xaxis: wholeAxis("Step", steps.length), yaxis: axis("", { zeroline: false, nticks: 5 }) };
       const empty = cells.every((cell) => cell === null);
-      plots[column].draw([trace], { ...axes, margin: { l: 44, r: 8, t: 8, b: 36 } }, empty ? `${name} (no values here)` : name);
+      plots[column].draw([trace], { ...axes, margin: { l: 56, r: 8, t: 8, b: 36 } }, empty ? `${name} (no values here)` : name);
     });
   };
   const refresh = refresher(errors, () => values(series.value, wanted()), show);

@@ -4,15 +4,18 @@ import { indexPicker } from "../lib/controls.js";
 import { card, columns, refresher, row, stack } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { colourLimit, dense } from "../lib/matrices.js";
-import { axis, chart, COLOURS, figure, GREY, heatMap, line, wholeAxis } from "../lib/plot.js";
+import { axis, chart, COLOURS, figure, GREY, heatMap, line, logAxis, wholeAxis } from "../lib/plot.js";
+import { responseCard } from "./response.js";
 
 const MOST_CHANNELS = 200;
 
-const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => String(state)) });
+const stateName = (state) => `state${state + 1}`; // as in the table of couplings
+const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => stateName(state)) });
 
 export function stateSpaceView(model, diagnostics, source) {
   return [
     columns(loadingsCard(model), polesCard([{ name: "poles", poles: diagnostics.poles }])),
+    responseCard(model, diagnostics.spectral_radius),
     statesCard(diagnostics.explained_share, source),
     columns(transitionCard(model), strengthCard(diagnostics, model.A.shape[0])),
   ];
@@ -51,7 +54,7 @@ export function polesCard(models) {
   const layout = {
     xaxis: axis("Real part", square()),
     yaxis: axis("Imaginary part", { ...square(), scaleanchor: "x" }),
-    shapes: [{ type: "circle", x0: -1, y0: -1, x1: 1, y1: 1, layer: "below", line: { color: GREY, width: 1.2 } }],
+    shapes: [{ type: "circle", x0: -1, y0: -1, x1: 1, y1: 1, line: { color: GREY, width: 1.2 } }],
   };
   const about = "The eigenvalues of A. Those inside the unit circle die away.";
   return card("Poles", about, figure("Poles", traces, layout, { height: 380 }));
@@ -61,7 +64,7 @@ function statesCard(shares, source) {
   const [plot, errors] = [chart("States", { height: 300 }), stack()];
   const show = ({ steps, states: [states] }) => {
     const traces = states[0].map((_, state) => {
-      const name = shares ? `${state} (${percent(shares[state])})` : String(state);
+      const name = stateName(state) + (shares ? ` (${percent(shares[state])})` : "");
       const visible = state < 4 || "legendonly";
       return line(name, steps, states.map((values) => values[state]), COLOURS[state % COLOURS.length], { visible });
     });
@@ -76,7 +79,7 @@ function statesCard(shares, source) {
 
 function transitionCard({ A }) {
   const size = A.shape[0];
-  const map = heatMap(dense(A), stateAxis("From state", size), stateAxis("To state", size), colourLimit(A.values));
+  const map = heatMap(dense(A), stateAxis("From", size), stateAxis("To", size), colourLimit(A.values));
   const about = "A: the effect of each state on the next value of each state.";
   return card("Transition matrix", about, figure("Transition matrix A", ...map, { height: 320 }));
 }
@@ -86,9 +89,9 @@ function strengthCard({ singular_values: singular, explained_share: shares }, st
   const values = singular ?? shares?.map((share) => 100 * share);
   if (!values) return null;
   const [title, about, across, yaxis] = singular
-    ? ["Singular values", `The first ${states}, in blue, are the model's states.`, "Index", axis("Singular value", { type: "log" })]
+    ? ["Singular values", `The model keeps the first ${states}, in blue.`, "Rank", logAxis("Singular value", singular)]
     : ["Explained variance", "Each state's share of the variance of the data.", "State", axis("Per cent")];
   const marker = { color: values.map((_, index) => (index < states ? COLOURS[0] : "#b9c3d0")) };
-  const bars = { type: "bar", y: values, marker, hovertemplate: "%{x}: %{y:.4~g}<extra></extra>" };
+  const bars = { type: "bar", x: values.map((_, index) => index + 1), y: values, marker, hovertemplate: "%{x}: %{y:.4~g}<extra></extra>" };
   return card(title, about, figure(title, [bars], { xaxis: wholeAxis(across, values.length), yaxis }, { height: 320 }));
 }

@@ -1,6 +1,6 @@
 // A fit in a few figures, and the options that it used.
 
-import { card, terms } from "../lib/dom.js";
+import { card, terms, WIDE } from "../lib/dom.js";
 import { brief, number, percent } from "../lib/format.js";
 
 /** [label, text] for each headline figure that this fit has. */
@@ -12,6 +12,7 @@ export function headline({ loss, diagnostics, options }) {
     ["Decay", options.decay, brief],
     [`Zeros in ${options.method === "st-lds" ? "Δ" : "A"}`, "lambda" in options ? diagnostics.sparsity : null, percent],
     ["Spectral radius", diagnostics.spectral_radius, number],
+    [`Error in ${diagnostics.error?.of}`, diagnostics.error?.relative, percent],
     ["Converged", diagnostics.converged, (converged) => (converged ? "yes" : "no")],
     ["Time", diagnostics.seconds, (seconds) => `${number(seconds, 2)} s`],
   ];
@@ -20,6 +21,6 @@ export function headline({ loss, diagnostics, options }) {
 
 export function optionsCard({ options }) {
   const pairs = Object.entries(options).map(([name, value]) => [name, brief(value)]);
-  const shortFirst = pairs.toSorted((a, b) => (a[1].length > 48) - (b[1].length > 48));
+  const shortFirst = pairs.toSorted((a, b) => (a[1].length > WIDE) - (b[1].length > WIDE));
   return card("Options used", "Each “auto” is replaced by what was chosen.", terms("facts", shortFirst));
 }

@@ -4,32 +4,34 @@ import { checkbox, namePicker, slider } from "../lib/controls.js";
 import { card, columns, el, note, row, table } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { Matrices, strongest } from "../lib/matrices.js";
-import { axis, chart, COLOURS, heatMap, line, verticalRule, wholeAxis } from "../lib/plot.js";
+import { axis, cellOutline, chart, COLOURS, heatMap, line, verticalRule, wholeAxis } from "../lib/plot.js";
 
-export function transitionsView(model, changePoints) {
+export function transitionsView(model, changePoints, layout) {
   const { starts, variables } = model;
   const sources = sourceNames(model);
   const varies = starts.length > 1;
   const [A, Delta] = [new Matrices(model.A), model.Delta && new Matrices(model.Delta)];
   const fitUnit = unitOf(model);
+  const times = layout.align === "position" ? {} : layout.times; // by position, each series has its own
+  const when = (k) => stepsOf(starts, k) + (times[starts[k]] ? ` (${times[starts[k]]})` : "");
   let shown;
 
-  const step = slider("Step", starts.length, (k) => stepsOf(starts, k), showStep);
+  const step = slider("Step", starts.length, when, showStep);
   const standardised = checkbox("Standardised units", true, showUnits);
   const diagonal = checkbox("Show self-effects", true, showUnits);
-  const from = namePicker("From", sources, showCoupling);
-  const to = namePicker("To", variables, showCoupling);
+  const from = namePicker("From", sources, showStep);
+  const to = namePicker("To", variables, showStep);
   standardised.node.hidden = model.scale.every((spread) => spread === 1);
 
   const pickCell = ({ pointNumber: [i, j] }) => {
     [to.value, from.value] = [i, j];
-    showCoupling();
+    showStep();
   };
   const goTo = (start) => {
     step.value = Math.max(0, starts.findLastIndex((first) => first <= start));
     showStep();
   };
-  const height = mapHeight(variables.length);
+  const height = mapHeight(variables);
   const mapA = chart("Transition matrix A", { height, captioned: true, onclick: pickCell });
   const mapDelta = model.Delta && varies && chart("Change Δ", { height, captioned: true, onclick: pickCell });
   const profile = chart("Change profile", { onclick: ({ x }) => goTo(x) });
@@ -44,10 +46,15 @@ export function transitionsView(model, changePoints) {
   }
 
   function showStep() {
-    const [k, when] = [step.value, varies ? `, ${stepsOf(starts, step.value)}` : ""];
-    mapA.draw(...transitionMap(model, A.at(k, shown.unit), shown.limit), `Transition matrix A${when}`);
+    const k = step.value;
+    const draw = (map, title, rows, limit) => {
+      const [traces, axes] = transitionMap(model, rows, limit);
+      const shapes = varies ? [cellOutline(to.value, from.value)] : [];
+      map.draw(traces, { ...axes, shapes }, varies ? `${title}, ${stepsOf(starts, k)}` : title);
+    };
+    draw(mapA, "Transition matrix A", A.at(k, shown.unit), shown.limit);
     if (!varies) return;
-    if (mapDelta) mapDelta.draw(...transitionMap(model, Delta.at(k, shown.deltaUnit), shown.deltaLimit), `Change Δ${when}`);
+    if (mapDelta) draw(mapDelta, "Change Δ", Delta.at(k, shown.deltaUnit), shown.deltaLimit);
     profile.draw(...profileFigure(starts, changes, changePoints, starts[k]));
     showCoupling();
   }
@@ -90,7 +97,11 @@ export function transitionsView(model, changePoints) {
   ];
 }
 
-export const mapHeight = (rows) => Math.min(560, Math.max(340, 180 + 16 * rows));
+/** Room for the rows, and for names that are long enough to be set aslant. */
+export function mapHeight(names) {
+  const aslant = names.length > 5 && names.some((name) => name.length > 6);
+  return Math.min(540, Math.max(340, 200 + 16 * names.length)) + (aslant ? 60 : 0);
+}
 
 export function transitionMap(model, rows, limit) {
   return heatMap(rows, { title: "From", names: sourceNames(model) }, { title: "To", names: model.variables }, limit);
@@ -135,11 +146,12 @@ function profileFigure(starts, changes, changePoints, current) {
 
 function changeTable(changePoints, goTo) {
   if (!changePoints.length) return note("No step stands out as a change in the dynamics.");
-  const pair = ({ from, to, change }) => `${from} → ${to} (${change > 0 ? "+" : ""}${number(change, 2)})`;
+  const pair = ({ from, to, change }) =>
+    el("span", { class: "pair" }, `${from} → ${to} `, el("strong", {}, (change > 0 ? "+" : "") + number(change, 2)));
   const rows = changePoints.map(({ step, size, pairs }) => [
     el("button", { class: "link", type: "button", onclick: () => goTo(step) }, `step ${step}`),
     number(size, 3),
-    pairs.slice(0, 3).map(pair).join(", "),
+    pairs.slice(0, 3).map(pair),
   ]);
-  return table(["From", "Size", "Largest changes, in the data's units"], rows);
+  return table(["First step", "Size", "Largest changes, in the data's units"], rows);
 }

@@ -2,52 +2,45 @@
 
 import { card, el, table } from "../lib/dom.js";
 import { brief, count, number, words } from "../lib/format.js";
-import { axis, COLOURS, figure, line, wholeAxis } from "../lib/plot.js";
+import { axis, COLOURS, figure, line, logAxis, wholeAxis } from "../lib/plot.js";
 
-// What a search may vary, with the best for a horizontal axis first.
-const SEARCHED = { lambda: "λ", states: "states", decay: "decay", block_rows: "block rows" };
+const TITLES = { lambda: "λ", states: "states", decay: "decay", block_rows: "block rows" };
 
+const varies = (candidates, key) => new Set(candidates.map((candidate) => candidate[key] ?? null)).size > 1;
+const best = (candidates) => candidates.reduce((a, b) => (b.chosen || (!a.chosen && b.loss < a.loss) ? b : a));
+
+/** A figure for the number of states, and one for whatever else was tried at the number chosen. */
 export function searchCards({ path, criterion }) {
   if (!path?.length) return null;
-  const along = (candidates, key) => new Set(candidates.map((candidate) => candidate[key])).size > 1;
-  const varied = Object.keys(SEARCHED).filter((key) => along(path, key));
-  const across = varied.find((key) => key !== "decay") ?? varied[0];
-  if (!across) return null;
-  // A search in stages tries states at one λ and then λ at one number of states: each gets a figure.
-  const stages = [...Map.groupBy(path, (candidate) => labelOf(candidate, varied, across)).values()];
-  const curves = stages.filter((candidates) => candidates.length > 1);
-  const staged = across === "lambda" && varied.includes("states") && curves.length === 1;
-  const first = staged && path.filter((candidate) => candidate.lambda === path[0].lambda);
-  return [
-    staged && along(first, "states") && searchCard(first, "states", ["states"], criterion, null),
-    searchCard(staged ? curves[0] : path, across, staged ? [across] : varied, criterion, path),
-  ];
+  const atChosenStates = path.filter(({ states }) => states === best(path).states);
+  const other = ["lambda", "decay", "block_rows"].find((key) => varies(atChosenStates, key));
+  const about = `Lower is better. ${words(criterion ?? "held-out error").replace(/\.?$/, ".")}`;
+  const bestOfEach = [...Map.groupBy(path, ({ states }) => states).values()].map(best);
+  const cards = [
+    varies(path, "states") && searchCard(bestOfEach, "states", about),
+    other && searchCard(atChosenStates, other, about),
+  ].filter(Boolean);
+  cards[0]?.append(candidateTable(path));
+  return cards;
 }
 
-function labelOf(candidate, varied, across) {
-  const others = varied.filter((key) => key !== across);
-  return others.map((key) => (key === "decay" ? brief(candidate[key]) : `${brief(candidate[key])} ${SEARCHED[key]}`)).join(", ");
-}
-
-function searchCard(candidates, across, varied, criterion, listed) {
+function searchCard(candidates, across, about) {
   const place = across === "lambda" ? lambdaAxis(candidates) : { x: (c) => c[across], axis: plainAxis(candidates, across) };
-  const groups = [...Map.groupBy(candidates, (candidate) => labelOf(candidate, varied, across))];
-  const traces = groups.map(([name, members], index) => {
+  const groups = [...Map.groupBy(candidates, ({ decay }) => (across === "lambda" ? decay : null))];
+  const traces = groups.map(([decay, members], index) => {
     const sorted = members.toSorted((a, b) => a[across] - b[across]);
-    const more = { mode: "lines+markers", showlegend: groups.length > 1 };
+    const [name, more] = [decay ? `decay ${brief(decay)}` : "loss", { mode: "lines+markers", showlegend: groups.length > 1 }];
     return line(name, sorted.map(place.x), sorted.map(({ loss }) => loss), COLOURS[index % COLOURS.length], more);
   });
   const chosen = candidates.filter((candidate) => candidate.chosen);
   const marker = { size: 15, symbol: "circle-open", color: COLOURS[6], line: { width: 2 } };
   traces.push({ name: "chosen", x: chosen.map(place.x), y: chosen.map(({ loss }) => loss), mode: "markers", marker });
-  const title = `Choice of ${SEARCHED[across]}`;
-  const layout = { xaxis: place.axis, yaxis: axis("Loss"), showlegend: true };
-  const about = `Loss: ${criterion ?? "held-out error"}. Lower is better.`;
-  return card(title, about, figure(title, traces, layout), listed && candidateTable(listed));
+  const title = `Choice of ${TITLES[across]}`;
+  return card(title, about, figure(title, traces, { xaxis: place.axis, yaxis: axis("Loss"), showlegend: true }));
 }
 
 function plainAxis(candidates, key) {
-  const title = words(SEARCHED[key]);
+  const title = words(TITLES[key]);
   return key === "decay" ? axis(title, { type: "category" }) : wholeAxis(title, Math.max(...candidates.map((c) => c[key])));
 }
 
@@ -56,7 +49,7 @@ function lambdaAxis(candidates) {
   const lambdas = candidates.map(({ lambda }) => lambda);
   const zero = Math.min(...lambdas.filter((lambda) => lambda > 0)) / 10;
   const title = lambdas.includes(0) ? "λ (the leftmost point is 0)" : "λ";
-  return { x: ({ lambda }) => lambda || zero, axis: axis(title, { type: "log", dtick: 1, exponentformat: "power" }) };
+  return { x: ({ lambda }) => lambda || zero, axis: logAxis(title, lambdas) };
 }
 
 function candidateTable(path) {
