@@ -1,7 +1,7 @@
 """The checks that every fit gets, whatever its method, and their full versions on request."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +9,19 @@ import numpy as np
 from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
-from engine.analysis.residuals import Portmanteau, examine, portmanteau
+from engine.analysis.records import Diagnosis
+from engine.analysis.residuals import examine, portmanteau
 from engine.analysis.sampling import evenly
 from engine.analysis.stability import instability, spectrum
 from engine.kalman.autoregression import Stretches
 from engine.models import TimeVariantModel
-from engine.result import Fit, Notice, Poles, Residuals, Stability
+from engine.result import Fit
 from engine.series import Data
 
 LAGS = 10
 # The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.
 _CELLS, _SHARE, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 4096, 1 / 64, 128, 2048, 500
 _CHEAP_POLES, _ROWS_FOR_A_POLE = 32, 200
-
-
-@dataclass(frozen=True, kw_only=True)
-class Diagnosis:
-    residuals: Residuals
-    portmanteau: Portmanteau | None
-    spectral_radius: float
-    poles: Poles | None
-    stability: Stability | None
-    warnings: tuple[Notice, ...]
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,6 @@
 """Forecasts past the end of the data, and one-step predictions along them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,35 +20,10 @@ from engine.analysis.arguments import (
 )
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import half_width, notices_for
+from engine.analysis.records import Forecast, Prediction
 from engine.analysis.sampling import up_to
 from engine.kalman.autoregression import Stretches
-from engine.result import Notice
-from engine.series import Array, Data, Indices
-
-
-@dataclass(frozen=True, kw_only=True)
-class Forecast:
-    variables: tuple[str, ...]
-    starts: Indices  # (N,) the first step that is forecast in each series
-    level: float
-    mean: Array  # (N, horizon, n)
-    lower: Array
-    upper: Array
-    warnings: tuple[Notice, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """One series beside its one-step predictions, which are NaN in its first steps."""
-
-    variables: tuple[str, ...]
-    steps: Indices
-    level: float
-    values: Array  # (steps, variables)
-    mean: Array
-    lower: Array
-    upper: Array
-    warnings: tuple[Notice, ...]
+from engine.series import Array, Data
 
 
 @np.errstate(all="ignore")

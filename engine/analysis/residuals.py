@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from engine.analysis.moments import Moments
+from engine.analysis.records import Portmanteau
 from engine.compiled import kernel
 from engine.kalman.autoregression import Stretches
 from engine.models import Model, TimeVariantModel
@@ -28,15 +29,6 @@ _R_SQUARED, _RMSE, _SKEWNESS, _KURTOSIS, _JARQUE_BERA, _LJUNG_BOX, _DEGREES, _ST
 class Examined:
     residuals: Residuals
     warnings: tuple[Notice, ...]
-
-
-@dataclass(frozen=True)
-class Portmanteau:
-    """The joint test that no variable's error foretells any other's, adjusted for a small sample."""
-
-    statistic: float
-    degrees_of_freedom: int
-    p_value: float
 
 
 def examine(

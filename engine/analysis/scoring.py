@@ -1,7 +1,6 @@
 """How well a model predicts some data, beside two baselines that need no model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import Moments, half_width, notices_for, quantile
+from engine.analysis.records import Accuracy, AccuracyAhead, Baselines, Score
 from engine.compiled import kernel
 from engine.errors import InputError
 from engine.models import Model, mean_at
@@ -17,41 +17,6 @@ from engine.series import Array, Data, Indices, read_only, row_steps
 
 LEVEL = 0.9
 HORIZONS = (2, 5, 10)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accuracy:
-    """Each array is (n,), over the cells that are not missing, and NaN where there are none."""
-
-    rmse: Array
-    fit_percent: Array  # 100 (1 − ‖y − ŷ‖ / ‖y − mean y‖)
-    coverage: Array  # the share of cells inside their 90% interval
-    cells: Indices
-
-
-@dataclass(frozen=True, kw_only=True)
-class AccuracyAhead(Accuracy):
-    horizon: int
-
-
-@dataclass(frozen=True)
-class Baselines:
-    """On the cells of `Score.one_step`. Their intervals are Gaussian, with their own `rmse` for a spread."""
-
-    mean: Accuracy  # the model's `mean`
-    last_value: Accuracy  # the latest value that is not missing
-
-
-@dataclass(frozen=True, kw_only=True)
-class Score:
-    variables: tuple[str, ...]
-    log_likelihood: float
-    skipped_steps: int  # at the start of each series, which go to finding its state
-    one_step: Accuracy
-    k_step: tuple[AccuracyAhead, ...]
-    simulation: Accuracy  # a free run, from the first state and the inputs alone
-    baselines: Baselines
-    warnings: tuple[Notice, ...]
 
 
 @np.errstate(all="ignore")

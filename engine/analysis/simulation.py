@@ -1,6 +1,5 @@
 """Running a model with no data: seeded draws, and the response to an impulse."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,27 +7,9 @@ import numpy as np
 from engine.analysis.arguments import Fitted, ensure_room, model_of, planned_inputs, refuse_overflow, whole
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
+from engine.analysis.records import ImpulseResponse, Simulation
 from engine.errors import InputError
 from engine.models import TimeVariantModel, state_names
-from engine.result import Notice
-from engine.series import Array
-
-
-@dataclass(frozen=True, kw_only=True)
-class Simulation:
-    variables: tuple[str, ...]
-    values: Array  # (series, steps, n)
-    warnings: tuple[Notice, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImpulseResponse:
-    variables: tuple[str, ...]
-    sources: tuple[str, ...]
-    start: int
-    # (horizon + 1, n, sources): the change at step start + h, from 1 more in a source at start
-    response: Array
-    warnings: tuple[Notice, ...]
 
 
 @np.errstate(all="ignore")

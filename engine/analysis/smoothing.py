@@ -1,7 +1,6 @@
 """Latent states and missing cells, each given the whole of its series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,9 @@ from engine.analysis.arguments import (
 )
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
+from engine.analysis.records import Smoothed
 from engine.models import StateSpaceModel
-from engine.result import Notice
 from engine.series import Array, Indices
-
-
-@dataclass(frozen=True, kw_only=True)
-class Smoothed:
-    """Arrays are (N, T, …), with NaN after each series' end. A time-variant model has no latent states."""
-
-    variables: tuple[str, ...]
-    lengths: Indices  # (N,)
-    steps: Indices  # those along the second axis: all, unless `max_steps` thinned them
-    values: Array  # the data, with each missing cell at its mean
-    variances: Array  # 0 where a cell is not missing
-    states: Array | None
-    state_variances: Array | None
-    warnings: tuple[Notice, ...]
 
 
 @np.errstate(all="ignore")

@@ -1,56 +1,18 @@
 """Other views of a model's matrices: the strongest entries, the natural parameters, and A from Δ."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from engine.analysis.arguments import Fitted, ensure_room, model_of, whole
+from engine.analysis.records import Coupling, Couplings, NaturalParameters
 from engine.errors import InputError
 from engine.lasso.decay import Decay
 from engine.models import TimeVariantModel, state_names
-from engine.series import Array, Indices
+from engine.series import Array
 
 MOST_COUPLINGS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Coupling:
-    """`from_` is `from` in JSON."""
-
-    step: int | None  # the first that the weight acts on; None for a state-space model
-    from_: str
-    to: str
-    weight: float  # the entry of A, in the data's units
-    lag: int  # how many steps the effect takes
-    strength: float  # |weight| in the units of the fit, which make pairs comparable
-
-
-@dataclass(frozen=True)
-class Couplings:
-    items: tuple[Coupling, ...]  # the strongest first
-
-
-@dataclass(frozen=True, kw_only=True)
-class NaturalParameters:
-    """A time-variant model as an exponential family. For the centred x = x[t+1] and its regressors r,
-
-    log p(x | r) = ⟨quadratic, x xᵀ⟩ + ⟨cross[k], x rᵀ⟩ + ⟨past[k], r rᵀ⟩ − log_partition.
-
-    r is (x[t], x[t-1], …, u[t], 1), and W[k] = (A[k], B[k], intercept[k]) acts on it.
-    """
-
-    variables: tuple[str, ...]
-    inputs: tuple[str, ...]
-    quadratic: Array  # (n, n) −½ precision
-    cross: Array  # (K, n, regressors) precision · W
-    past: Array  # (K, regressors, regressors) −½ Wᵀ · precision · W
-    log_partition: float  # of one step
-    starts: Indices
-    mean: Array
-    input_mean: Array | None
-    first_step: str  # "noise": each of the first `lags` steps has the density above, with r = 0
 
 
 def couplings(

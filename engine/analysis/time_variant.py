@@ -27,7 +27,7 @@ def numbers_needed(model: TimeVariantModel, data: Data, horizon: int) -> int:
         rows = len(data.y) if data.missing_y.any() else len(data.lengths) * model.lags
         return 2 * rows * n + size * min(len(data.lengths) * size, int(data.missing_y.sum()))
     uncertain = int(data.missing_y.sum()) * model.lags if horizon > 1 else 0
-    variances = min(data.steps, count * horizon) * horizon * n
+    variances = min(data.steps, 1 + (count - 1) * horizon) * horizon * n
     return len(data.y) * (6 * n + 3 * size + 10) + 3 * uncertain * size + variances
 
 

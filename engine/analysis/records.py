@@ -1,0 +1,154 @@
+"""What the analyses return. Nothing here loads a kernel, so a server can describe its replies cheaply."""
+
+from dataclasses import dataclass
+
+from engine.result import Notice, Poles, Residuals, Stability
+from engine.series import Array, Indices
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    variables: tuple[str, ...]
+    starts: Indices  # (N,) the first step that is forecast in each series
+    level: float
+    mean: Array  # (N, horizon, n)
+    lower: Array
+    upper: Array
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """One series beside its one-step predictions, which are NaN in its first steps."""
+
+    variables: tuple[str, ...]
+    steps: Indices
+    level: float
+    values: Array  # (steps, variables)
+    mean: Array
+    lower: Array
+    upper: Array
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """Each array is (n,), over the cells that are not missing, and NaN where there are none."""
+
+    rmse: Array
+    fit_percent: Array  # 100 (1 − ‖y − ŷ‖ / ‖y − mean y‖)
+    coverage: Array  # the share of cells inside their 90% interval
+    cells: Indices
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccuracyAhead(Accuracy):
+    horizon: int
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """On the cells of `Score.one_step`. Their intervals are Gaussian, with their own `rmse` for a spread."""
+
+    mean: Accuracy  # the model's `mean`
+    last_value: Accuracy  # the latest value that is not missing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    variables: tuple[str, ...]
+    log_likelihood: float
+    skipped_steps: int  # at the start of each series, which go to finding its state
+    one_step: Accuracy
+    k_step: tuple[AccuracyAhead, ...]
+    simulation: Accuracy  # a free run, from the first state and the inputs alone
+    baselines: Baselines
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Smoothed:
+    """Arrays are (N, T, …), with NaN after each series' end. A time-variant model has no latent states."""
+
+    variables: tuple[str, ...]
+    lengths: Indices  # (N,)
+    steps: Indices  # those along the second axis: all, unless `max_steps` thinned them
+    values: Array  # the data, with each missing cell at its mean
+    variances: Array  # 0 where a cell is not missing
+    states: Array | None
+    state_variances: Array | None
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    variables: tuple[str, ...]
+    values: Array  # (series, steps, n)
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImpulseResponse:
+    variables: tuple[str, ...]
+    sources: tuple[str, ...]
+    start: int
+    # (horizon + 1, n, sources): the change at step start + h, from 1 more in a source at start
+    response: Array
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Portmanteau:
+    """The joint test that no variable's error foretells any other's, adjusted for a small sample."""
+
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    residuals: Residuals
+    portmanteau: Portmanteau | None
+    spectral_radius: float
+    poles: Poles | None
+    stability: Stability | None
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """`from_` is `from` in JSON."""
+
+    step: int | None  # the first that the weight acts on; None for a state-space model
+    from_: str
+    to: str
+    weight: float  # the entry of A, in the data's units
+    lag: int  # how many steps the effect takes
+    strength: float  # |weight| in the units of the fit, which make pairs comparable
+
+
+@dataclass(frozen=True)
+class Couplings:
+    items: tuple[Coupling, ...]  # the strongest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaturalParameters:
+    """A time-variant model as an exponential family. For the centred x = x[t+1] and its regressors r,
+
+    log p(x | r) = ⟨quadratic, x xᵀ⟩ + ⟨cross[k], x rᵀ⟩ + ⟨past[k], r rᵀ⟩ − log_partition.
+
+    r is (x[t], x[t-1], …, u[t], 1), and W[k] = (A[k], B[k], intercept[k]) acts on it.
+    """
+
+    variables: tuple[str, ...]
+    inputs: tuple[str, ...]
+    quadratic: Array  # (n, n) −½ precision
+    cross: Array  # (K, n, regressors) precision · W
+    past: Array  # (K, regressors, regressors) −½ Wᵀ · precision · W
+    log_partition: float  # of one step
+    starts: Indices
+    mean: Array
+    input_mean: Array | None
+    first_step: str  # "noise": each of the first `lags` steps has the density above, with r = 0

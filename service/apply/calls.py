@@ -1,0 +1,19 @@
+"""These run in a worker process."""
+
+from dataclasses import fields
+from typing import Any
+
+import engine
+from service.results import to_csv
+from service.storage.files import DatasetFiles, ResultFile
+
+
+def analyse(function: str, result: ResultFile, files: DatasetFiles | None, arguments: dict[str, Any]) -> Any:
+    """Call one of the engine's functions. It comes by name, so that the API's process need not load it."""
+    data = () if files is None else (files.load(),)
+    return getattr(engine, function)(result.model(), *data, **arguments)
+
+
+def couplings_csv(result: ResultFile, arguments: dict[str, Any]) -> bytes:
+    header = [field.name.removesuffix("_") for field in fields(engine.Coupling)]
+    return to_csv(header, (vars(row).values() for row in engine.couplings(result.model(), **arguments).items))

@@ -1,0 +1,128 @@
+"""Each request's fields are the arguments of the engine's function of the same name, besides `dataset`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Index = Annotated[int, Field(ge=0, le=10**9)]
+Level = Annotated[float, Field(gt=0, lt=1, description="The share of new data that an interval holds.")]
+OneSeries = Annotated[Index | None, Field(description="Only this series, counting from 0.")]
+Variables = Annotated[list[str] | None, Field(description="Show only these variables.")]
+MaxSteps = Annotated[Count | None, Field(description="Show at most this many steps, evenly spread.")]
+
+_SHAPES = "steps × inputs for all series, series × steps × inputs, or a list of values for each input's name"
+# Each form is tried in turn, and must not collect an error for every entry of a long list.
+_Row = Annotated[list[float], Field(fail_fast=True)]
+_Table = Annotated[list[_Row], Field(fail_fast=True)]
+
+
+def _in_plain_words(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(f"Give finite numbers, as {_SHAPES}") from None
+
+
+Inputs = Annotated[
+    _Table | Annotated[list[_Table], Field(fail_fast=True)] | _Row | dict[str, _Row] | None,
+    WrapValidator(_in_plain_words),
+    Field(description=f"Required if the model has inputs: {_SHAPES}."),
+]
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class OnData(Body):
+    dataset: str | None = Field(
+        None, description="The id of a dataset with the model's columns. By default, the one that was fitted."
+    )
+
+
+class ForecastRequest(OnData):
+    model_config = _example(horizon=5)
+
+    horizon: Count = Field(description="How many steps to forecast.")
+    start: Count | None = Field(
+        None,
+        description="Forecast from this step, given those before it; `inputs` then default to the dataset's. "
+        "By default, from each series' end.",
+    )
+    series: OneSeries = None
+    inputs: Inputs = None
+    level: Level = 0.9
+
+
+class ScoreRequest(OnData):
+    model_config = _example(horizons=[2, 5])
+
+    horizons: list[Count] | None = Field(
+        None,
+        max_length=1000,
+        description="The steps ahead for `k_step`. By default, those of 2, 5 and 10 that the series allow.",
+    )
+
+
+class PredictRequest(OnData):
+    model_config = _example(series=0, max_steps=100)
+
+    series: Index = Field(0, description="The series, counting from 0.")
+    variables: Variables = None
+    max_steps: MaxSteps = None
+    level: Level = 0.9
+
+
+class SmoothRequest(OnData):
+    model_config = _example(series=0, max_steps=100)
+
+    series: OneSeries = None
+    variables: Variables = None
+    max_steps: MaxSteps = None
+
+
+class DiagnoseRequest(OnData):
+    model_config = _example(lags=10)
+
+    lags: int = Field(10, ge=1, le=10_000, description="The most lags for the whiteness tests.")
+
+
+class SimulateRequest(Body):
+    model_config = _example(series=2, steps=10, seed=0)
+
+    series: Count = Field(1, description="How many series to draw.")
+    steps: Count = Field(description="The steps in each, from step 0.")
+    seed: int = Field(0, ge=0, le=2**63 - 1, description="The same seed gives the same draws.")
+    inputs: Inputs = None
+    noise: bool = Field(True, description="false gives the mean response to the inputs.")
+
+
+class CouplingsQuery(BaseModel):
+    top: int = Field(20, ge=1, le=10**6, description="The most rows, the strongest first.")
+    step: Index | None = Field(None, description="Only the matrix in force at this step.")
+    diagonal: bool = Field(True, description="false leaves out each variable's effect on itself.")
+    format: Literal["json", "csv"] = "json"
+
+
+class ImpulseQuery(BaseModel):
+    horizon: Count = Field(20, description="How many steps to follow the response.")
+    start: Index | None = Field(
+        None, description="The impulse's step. By default, the first that has a matrix."
+    )
+    source: Literal["auto", "inputs", "states"] = Field(
+        "auto",
+        description="What gets the impulse. A time-variant model's states are its variables. `auto` is the "
+        "inputs, if there are any.",
+    )
