@@ -6,7 +6,6 @@ nor the making of its `iddata` is timed. "Error" is that of the impulse response
 
 import shutil
 import subprocess
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -18,7 +17,7 @@ import numpy as np
 from scipy import io
 
 import engine
-from benchmarks.harness import SHARED_DATA, Row, best_time
+from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes
 from engine.kalman.predictor import propagate
 from engine.series import Array
 
@@ -99,7 +98,7 @@ def run(quick: bool = False) -> Iterator[Row]:
         yield _alone(case, "refine", budget, refine=True)
     for rows in (100_000, 1_000_000) if quick else (1_000_000, 10_000_000):
         case = _generate(rng, rows, 2, 2, 4, 10)
-        yield _alone(case, "long record", budget, peak_bytes=_peak_bytes(case.fit))
+        yield _alone(case, "long record", budget, peak=peak_bytes(case.fit))
 
 
 def _beside_peers(case: Case, peers: list[Peer], budget: float) -> Row:
@@ -115,15 +114,15 @@ def _beside_peers(case: Case, peers: list[Peer], budget: float) -> Row:
             notes.append(", ".join([f"{peer.name} {times[peer.name]:.3g} s", *case.accuracy(model)]))
     fastest = min(times, key=times.__getitem__, default="")
     name = f"{case.name}, {case.states} states, {case.block_rows} block rows"
-    return Row(name, seconds, fastest, times.get(fastest), _peak_bytes(case.fit), "; ".join(notes))
+    return Row(name, seconds, fastest, times.get(fastest), peak_bytes(case.fit), "; ".join(notes))
 
 
-def _alone(case: Case, label: str, budget: float, peak_bytes: int | None = None, **options: Any) -> Row:
+def _alone(case: Case, label: str, budget: float, peak: int | None = None, **options: Any) -> Row:
     seconds, fit = best_time(partial(case.fit, **options), budget)
     notes = [f"{fit.options.states} states, {fit.options.block_rows} block rows", *case.accuracy(fit.model)]
     if fit.diagnostics.iterations:
         notes.append(f"{fit.diagnostics.iterations} iterations")
-    return Row(f"{case.name}, {label}", seconds, peak_bytes=peak_bytes, note="; ".join(notes))
+    return Row(f"{case.name}, {label}", seconds, peak_bytes=peak, note="; ".join(notes))
 
 
 def _peers(quick: bool) -> list[Peer]:
@@ -193,13 +192,3 @@ def _daisy() -> Iterator[Case]:
 
 def _impulse(model: Any) -> Array:
     return np.array([model.D, *(model.C @ np.linalg.matrix_power(model.A, k) @ model.B for k in range(50))])
-
-
-def _peak_bytes(work: Callable[[], Any]) -> int:
-    """Beyond the data."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()

@@ -28,7 +28,7 @@ def fit(data: Data, options: N4sidOptions, monitor: Monitor) -> Fit[StateSpaceMo
     estimate, factor = outcome.estimate, choice.subspace.factor
     warnings = (
         *flat_notices(data, y, u),
-        *data_notices(data, problem.record, factor),
+        *data_notices(data, problem.record, factor, options),
         *system_notices(estimate.system),
         *refine_notices(outcome.stop_reason),
     )

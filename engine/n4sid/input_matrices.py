@@ -57,15 +57,11 @@ def _coefficients(W: Array, Gamma: Array, p: int) -> Array:
 def _solve(N: Array, inputs: Array, targets: Array, passes: int) -> Array:
     """The X that minimises ‖Σ_k N_k X inputs_k − targets‖, where inputs_k is block row k.
 
-    The normal matrix is Σ_kl N_kᵀN_l ⊗ inputs_k inputs_lᵀ, so the tall design is never formed. Each further
-    pass solves for what the last one left, which wins back the digits that normal equations lose.
+    A further pass solves for what the last one left, which wins back the digits that normal equations lose.
     """
     equations, i, unknowns = N.shape
     m = len(inputs) // i
-    flat = N.reshape(equations, -1)
-    left = (flat.T @ flat).reshape(i, unknowns, i, unknowns).transpose(1, 3, 0, 2).reshape(-1, i * i)
-    right = (inputs @ inputs.T).reshape(i, m, i, m).transpose(0, 2, 1, 3).reshape(i * i, -1)
-    normal = (left @ right).reshape(unknowns, unknowns, m, m).transpose(0, 2, 1, 3).reshape(unknowns * m, -1)
+    normal = _normal_matrix(N, (inputs @ inputs.T).reshape(i, m, i, m))
     diagonal(normal)[:] = normal.diagonal() * (1 + RIDGE) + 1e-30
     lower = cholesky(normal)
 
@@ -73,6 +69,18 @@ def _solve(N: Array, inputs: Array, targets: Array, passes: int) -> Array:
     X = np.zeros((unknowns, m))
     for done in range(passes):
         residuals = targets - (stacked @ X).reshape(equations, -1) @ inputs if done else targets
-        gradient = stacked.T @ (residuals @ inputs.T).reshape(-1, m)
-        X += lapack.dpotrs(lower, gradient.ravel(), lower=1)[0].reshape(unknowns, m)
+        gradient = (residuals @ inputs.T).reshape(-1, m).T @ stacked
+        X += lapack.dpotrs(lower, gradient.ravel(), lower=1)[0].reshape(m, unknowns).T
     return X
+
+
+def _normal_matrix(N: Array, products: Array) -> Array:
+    """The lower triangle of Σ_kl inputs_k inputs_lᵀ ⊗ N_kᵀN_l, so that the tall design is never formed."""
+    (equations, i, unknowns), m = N.shape, products.shape[1]
+    blocks = N.swapaxes(0, 1).reshape(i, -1)
+    normal = np.zeros((m, unknowns, m, unknowns))
+    for column in range(m):
+        weights = products[:, column, :, column:].transpose(2, 0, 1).reshape(-1, i)
+        mixed = (weights @ blocks).reshape(-1, i * equations, unknowns)
+        normal[column:, :, column] = mixed.mT @ blocks.reshape(-1, unknowns)
+    return normal.reshape(m * unknowns, -1)

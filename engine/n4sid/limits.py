@@ -15,6 +15,7 @@ MOST_REFINED = 5000  # parameters
 AUTO_BLOCK_ROWS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56)
 AUTO_STATES = (*range(11), 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 64, 80, 96, 128)
 AUTO_HANKEL_ROWS = 800
+LEAST_COMPLETE = 0.25  # of the rows that the fullest output has
 
 
 class Horizons(NamedTuple):
@@ -36,7 +37,10 @@ def check(data: Data, options: N4sidOptions) -> None:
             f"{block_rows} `block_rows` of {m + p} columns make a Hankel matrix of {rows} rows, and the "
             f"limit is {MOST_HANKEL_ROWS}. Use fewer block rows or columns, or `method: em`."
         )
-    _check_length(data, block_rows)
+    stretches = find_stretches(data)
+    _check_length(data, stretches, block_rows)
+    if options.variables is None:
+        _check_losses(data, stretches)
 
 
 def check_refinable(states: int, m: int, p: int) -> None:
@@ -89,7 +93,7 @@ def memory_needed(data: Data, options: N4sidOptions) -> int:
     d = min(AUTO_STATES[-1], (i - 1) * p) if options.states == "auto" else options.states
     cells = 10 * (2 * i * (m + p)) ** 2 + 8 * len(stretches.lengths) * (d + 2)
     if m:
-        cells += 3 * ((d + p) * m) ** 2 + 2 * (i * (d + p)) ** 2 + (d + p) * i * i * p
+        cells += 3 * ((d + p) * m) ** 2 + (m + 3) * i * (d + p) ** 2 + (d + p) * i * i * p
     if options.refine:
         cells += 5 * min(_refined(d, m, p), MOST_REFINED) ** 2
     if options.center == "step":
@@ -117,9 +121,9 @@ def _check_states(states: int, block_rows: int, p: int) -> None:
         )
 
 
-def _check_length(data: Data, block_rows: int) -> None:
+def _check_length(data: Data, stretches: Stretches, block_rows: int) -> None:
     p, m, span = len(data.variables), len(data.inputs), 2 * block_rows
-    needed, found = windows_needed(block_rows, m, p), find_stretches(data).windows(span)
+    needed, found = windows_needed(block_rows, m, p), stretches.windows(span)
     if found >= needed:
         return
     if has_gaps(data):
@@ -133,3 +137,13 @@ def _check_length(data: Data, block_rows: int) -> None:
         f"least {needed + span - 1} steps in one series, or {needed} windows of {span} consecutive steps "
         f"over all series. The data have {found} such windows. {advice}"
     )
+
+
+def _check_losses(data: Data, stretches: Stretches) -> None:
+    """A column that nobody asked for by name must not cost the others most of their record."""
+    complete, available = int(stretches.lengths.sum()), len(data.y) - int(data.missing_y.min())
+    if complete < LEAST_COMPLETE * available:
+        raise InputError(
+            f"n4sid learns only from complete rows, and just {complete} of {len(data.y)} are complete. "
+            f"{advice_on_gaps(data)} To fit those rows all the same, name the outputs in `variables`."
+        )

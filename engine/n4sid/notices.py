@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 from engine.n4sid.hankel import Factor
 from engine.n4sid.limits import advice_on_gaps, windows_needed
+from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, has_gaps
 from engine.n4sid.system import System
 from engine.result import Notice
@@ -13,9 +15,10 @@ from engine.series import Data, listed
 
 # An input is no news where less than this share of its variance is left after the inputs before it.
 FAINT = 1e-6
+FEEDBACK = 0.02  # the share of an input's surprise that the last outputs must explain
 
 
-def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
+def data_notices(data: Data, record: Record, factor: Factor, options: N4sidOptions) -> Iterator[Notice]:
     i, stretches = factor.block_rows, record.stretches
     if unused := len(data.y) - int(stretches.lengths[stretches.lengths >= 2 * i].sum()):
         advice = advice_on_gaps(data) if has_gaps(data) else "Fewer `block_rows` would use more of them."
@@ -32,6 +35,8 @@ def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]
         )
     if record.inputs:
         yield from _input_notices(data, record, factor)
+        if options.feedthrough or not options.refine:
+            yield from _feedback_notices(data, factor)
 
 
 def system_notices(system: System) -> Iterator[Notice]:
@@ -83,4 +88,25 @@ def _input_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notic
             f"The input {listed(poor)} excites too little: within {span} steps, it follows almost exactly "
             "from the other input values. Trust the model only at the frequencies that it holds, or record "
             "with a richer input, such as random steps.",
+        )
+
+
+def _feedback_notices(data: Data, factor: Factor) -> Iterator[Notice]:
+    """In open loop, what is new in the latest outputs tells nothing of the next inputs."""
+    m, p, past = factor.inputs, factor.outputs, factor.past
+    known = factor.L[past, : past.stop]
+    lower, failed = lapack.dpotrf(known @ known.T, lower=1)
+    if failed or factor.by_qr:  # where there is no noise, none is fed back
+        return
+    upcoming = factor.L[:m, :m]
+    explained = lapack.dtrtrs(lower, known[:, :m] @ upcoming.T, lower=1)[0] ** 2
+    surprise = (upcoming**2).sum(axis=1) - explained[:-p].sum(axis=0)
+    by_chance = (30 + 2 * p) / (factor.windows - len(known))
+    fed = (explained[-p:].sum(axis=0) > max(FEEDBACK, by_chance) * surprise) & (surprise > FAINT)
+    if fed.any():
+        yield Notice(
+            "feedback",
+            f"The input {listed([data.inputs[index] for index in np.flatnonzero(fed)])} seems to react to the "
+            "outputs, as in a control loop. That biases the response that subspace algorithms find. "
+            "`refine: true` with `feedthrough: false` corrects it.",
         )

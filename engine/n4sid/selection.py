@@ -78,7 +78,7 @@ class _Search:
         if longest > usual[-1]:
             high = [states for states in orders if states >= usual[-1] // 2]
             if _lowest(self._try_orders(high, [longest])) < _lowest(by_order) - CLOSE:
-                by_order = self._try_orders(orders, [longest])
+                by_order += self._try_orders(orders, [longest])
         if not by_order:
             raise FitError("No candidate gave a usable model. Try fewer `states` or another `algorithm`.")
         return self._final(by_order)
@@ -86,12 +86,15 @@ class _Search:
     def _final(self, by_order: list[list[_Trial]]) -> Choice:
         leaders = [min(trials, key=lambda trial: trial.bic) for trials in by_order]
         top = min(leaders, key=lambda trial: trial.bic)
-        finalists = [
-            trial
-            for trial in chain.from_iterable(by_order)
-            if trial.states == top.states or (trial.states < top.states and trial.bic < top.bic + CLOSE)
-        ]
-        simulations = [self._simulation(trial) for trial in finalists]
+        for margin in CLOSE, np.inf:  # if no close one can simulate, all the smaller ones get their chance
+            finalists = [
+                trial
+                for trial in chain.from_iterable(by_order)
+                if trial.states == top.states or (trial.states < top.states and trial.bic < top.bic + margin)
+            ]
+            simulations = [self._simulation(trial) for trial in finalists]
+            if not self._record.inputs or any(self._log_error(errors) < 0 for errors in simulations):
+                break
         scores = np.array([t.bic + self._log_error(s) for t, s in zip(finalists, simulations, strict=True)])
         losses, best = top.bic + (scores - scores.min()), int(scores.argmin())
 

@@ -6,12 +6,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import optimize, signal
 
 import engine
 from engine import FitTimeoutError, InputError
 from tests.engine.n4sid.plants import (
     codes,
+    coloured,
     first_order,
     impulse,
     message,
@@ -148,6 +149,15 @@ def test_a_gap_in_every_row_names_the_columns_and_the_way_out():
         n4sid(y, u)
 
 
+def test_a_mostly_empty_column_must_be_asked_for():
+    plant, y, u = noisy_record(0, rows=2000)
+    y[300:, 1] = np.nan
+    with pytest.raises(InputError, match=r"just 300 of 2000.*'x2' \(1700\)"):
+        n4sid(y, u)
+    assert pole_error(n4sid(y, u, variables=["x1", "x2"]).model, plant) < 0.03
+    assert "rows_left_out" in codes(n4sid(y[:, 1], u))
+
+
 @pytest.mark.parametrize("lengths", [(50, 80, 120), (5000, 8000, 12_000)])
 def test_series_are_pooled_whatever_their_order(lengths):
     rng = np.random.default_rng(0)
@@ -185,6 +195,32 @@ def test_an_unstable_pole_is_kept_unless_stable_is_asked_for():
     assert moved.diagnostics.spectral_radius < 1
     assert "size 1.02" in message(moved, "poles_moved")
     assert_sound(moved)
+
+
+def test_feedback_is_noticed_and_the_advice_works():
+    y, u, x = np.empty(40_000), np.empty(40_000), 0.0
+    for step, (noise, reference) in enumerate(np.random.default_rng(0).normal(size=(40_000, 2))):
+        y[step] = x + noise
+        u[step] = 0.5 * reference - 0.6 * y[step]
+        x = 0.9 * x + u[step] + 0.5 * noise
+    assert "'u1' seems to react" in message(n4sid(y, u), "feedback")
+    mended = n4sid(y, u, refine=True, feedthrough=False)
+
+    def armax_errors(v):
+        return signal.lfilter(
+            [1], [1, v[2]], signal.lfilter([1, -v[0]], 1, y) - signal.lfilter([0, v[1]], 1, u) - v[3]
+        )
+
+    pole, gain = optimize.least_squares(armax_errors, [0.9, 1, -0.4, 0]).x[:2]
+    np.testing.assert_allclose(impulse(mended.model), gain * impulse(first_order(pole)), atol=0.002)
+    assert codes(mended) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_ordinary_record_draws_no_warning(seed):
+    rng = np.random.default_rng(seed)
+    plant, u = random_plant(rng, 3, 2, 2), coloured(rng, 1000, 2)
+    assert codes(n4sid(respond(plant, u, rng=rng, process=0.3, sensor=0.3), u)) == []
 
 
 def test_a_chain_of_integrators():

@@ -54,3 +54,10 @@ def test_ten_block_rows_agree_with_slicot(held_out, name):
 
 def test_refine_sharpens_the_robot_arm(held_out):
     assert held_out("robot_arm", states=4, refine=True)[0] > 99.5
+
+
+def test_a_model_that_diverges_does_not_win_on_its_one_step_fit(shared_data):
+    u, y = np.hsplit(np.loadtxt(shared_data / "CD_player_arm.dat"), 2)
+    model = n4sid(y, u).model
+    assert fit_percent(model, y, u) > 90
+    assert fit_percent(model, y, u, free_run=True) > 70

@@ -6,6 +6,7 @@ from scipy import linalg, signal
 
 from engine.n4sid import hankel
 from engine.n4sid.record import read_record
+from engine.n4sid.riccati import steady_filter
 from engine.progress import Monitor
 from engine.scaling import measure_data
 from engine.series import as_series
@@ -147,3 +148,18 @@ def test_a_record_without_inputs_gives_the_poles_and_the_innovations():
     found = linalg.solve_discrete_are(model.A.T, model.C.T, model.Q, model.R, s=model.S)
     expected = plant.C @ true @ plant.C.T + 0.25 * np.eye(2)
     assert np.linalg.norm(model.C @ found @ model.C.T + model.R - expected) < 0.03 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_gain_is_found_where_the_noise_model_has_unstable_zeros(seed):
+    rng = np.random.default_rng(seed)
+    A, K, C, _ = random_plant(rng, 6, 1, 1)
+    mixing = np.vstack([10 * K, [1]])
+    noise = mixing @ mixing.T + 1e-10 * np.eye(7)
+    P = np.eye(6)
+    for _ in range(5000):
+        variance = C @ P @ C.T + noise[6:, 6:]
+        gain = (A @ P @ C.T + noise[:6, 6:]) / variance
+        closed = np.hstack([np.eye(6), -gain])
+        P = (A - gain @ C) @ P @ (A - gain @ C).T + closed @ noise @ closed.T
+    np.testing.assert_allclose(steady_filter(A, C, noise).K, gain, rtol=1e-5, atol=1e-7)
