@@ -1,9 +1,14 @@
 """The steps at which the dynamics change.
 
-A lasso leaves small spurious changes, and a harmonic Δ is never zero for a constant A, so the fit itself cannot
-say which changes are real. Binary segmentation on the sums does: a cumulative score places the best split of a
-stretch, and Wilks' test of one matrix against two decides it. The fit then gives each change its size.
+A lasso leaves small spurious changes, and a harmonic Δ is never zero for a constant A, so the fit itself
+cannot say which changes are real. Binary segmentation on the sums does: a cumulative score places the best
+split of a stretch, and Wilks' test of one matrix against two decides it. The fit then gives each its size.
+
+That test assumes steady Gaussian noise, and real noise comes in bursts. So the same score is also taken
+between two halves of the data that differ only by chance, and the test is discounted by any excess there.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +23,37 @@ _FALSE_ALARM = 1e-3
 _PAIRS = 5
 
 
-def find_change_points(
-    sums: Sums, design: Design, matrices: Array, units: Array, sources: list[str], targets: tuple[str, ...]
+class _Running(NamedTuple):
+    """Totals over matrices 0 … k − 1, for each k."""
+
+    moments: Array
+    degrees: Array  # transitions, less intercepts
+    half_moments: Array
+    half_degrees: Array
+    split_at: int  # where the responses begin
+    regressors: int
+
+
+def significant_splits(sums: Sums, half: Sums, design: Design) -> Indices:
+    """The matrices that begin a new regime. `half` is the sums of a chance half of each one's transitions."""
+    if len(design.counts) < 2:
+        return np.zeros(0, dtype=np.int64)
+    m, own, shared = sums.width, design.own_intercept, design.shared_intercept
+    totals = (*_accumulate(sums.moments, own, m, shared), *_accumulate(half.moments, own, m, shared))
+    return _segment(_Running(*totals, m + 1, m + shared), np.sqrt(2 * np.log(len(own) / _FALSE_ALARM)))
+
+
+def describe_changes(
+    splits: Indices,
+    design: Design,
+    matrices: Array,
+    units: Array,
+    sources: list[str],
+    targets: tuple[str, ...],
 ) -> tuple[ChangePoint, ...]:
     """`matrices` (K, n, m) are in the units of the fit, and `units` (n, m) brings them to the data's."""
-    if len(matrices) < 2:
+    if len(splits) == 0:
         return ()
-    splits = _significant_splits(sums, design)
     jumps = _jumps(matrices, splits)
     if design.window > 1:
         splits = _without_halves(splits, jumps)
@@ -47,15 +76,6 @@ def find_change_points(
     return tuple(points)
 
 
-def _significant_splits(sums: Sums, design: Design) -> Indices:
-    m, own, counts = sums.width, design.own_intercept, sums.counts
-    running = np.zeros_like(sums.moments)
-    _accumulate(sums.moments, own, m, design.shared_intercept, running)
-    degrees = np.concatenate([[0], np.cumsum(counts - own)])
-    critical = np.sqrt(2 * np.log(len(counts) / _FALSE_ALARM))
-    return _segment(running, degrees, m + 1, m + design.shared_intercept, critical)
-
-
 def _jumps(matrices: Array, splits: Indices) -> Array:
     """The change in the mean matrix from each stretch to the next."""
     edges = np.concatenate([[0], splits, [len(matrices)]])
@@ -72,60 +92,70 @@ def _without_halves(splits: Indices, jumps: Array) -> Indices:
 
 
 @kernel
-def _accumulate(moments: Array, own_intercept: np.ndarray, one: int, keep_one: bool, running: Array) -> None:
-    """Running totals of the moments, with each matrix's own intercept taken out."""
-    size = moments.shape[1]
+def _accumulate(moments: Array, own_intercept: np.ndarray, one: int, keep_one: bool) -> tuple[Array, Array]:
+    """Running totals of the moments and of their degrees of freedom, with each matrix's own intercept out."""
+    size, running, degrees = moments.shape[1], np.zeros_like(moments), np.zeros(len(moments))
     for k in range(len(own_intercept)):
+        centred = own_intercept[k] and moments[k, one, one] > 0
+        degrees[k + 1] = degrees[k] + moments[k, one, one] - centred
         for a in range(size):
-            mean = moments[k, one, a] / moments[k, one, one] if own_intercept[k] else 0.0
+            mean = moments[k, one, a] / moments[k, one, one] if centred else 0.0
             for b in range(size):
                 running[k + 1, a, b] = running[k, a, b] + moments[k, a, b] - mean * moments[k, one, b]
         for a in range(0 if keep_one else size):
             running[k + 1, a, one] = running[k + 1, one, a] = 0.0
+    return running, degrees
 
 
 @kernel
-def _segment(running: Array, degrees: Array, split_at: int, regressors: int, critical: float) -> Indices:
+def _segment(running: _Running, critical: float) -> Indices:
     """Split while the test says so. Then move or drop each split, judged between its neighbours alone."""
-    count = len(running) - 1
+    count = len(running.degrees) - 1
     is_edge, stretches = np.zeros(count + 1, dtype=np.bool_), [(0, count)]
     is_edge[0] = is_edge[count] = True
     judged_on = np.zeros(count + 1, dtype=np.int64)
     while stretches:
         first, stop = stretches.pop()
-        split = _test(running, degrees, split_at, regressors, critical, first, stop)
+        split = _test(running, critical, first, stop)
         if split:
             is_edge[split], judged_on[split] = True, stop - first
             stretches.extend([(first, split), (split, stop)])
-    edges, first = np.flatnonzero(is_edge), 0
+    edges, first = np.flatnonzero(is_edge), np.int64(0)
     for index in range(1, len(edges) - 1):
         stop = edges[index + 1]
         if judged_on[edges[index]] != stop - first:
-            edges[index] = _test(running, degrees, split_at, regressors, critical, first, stop)
+            edges[index] = _test(running, critical, first, stop)
         first = edges[index] or first
     return edges[1:-1][edges[1:-1] > 0]
 
 
 @kernel
-def _test(
-    running: Array, degrees: Array, split_at: int, regressors: int, critical: float, first: int, stop: int
-) -> int:
+def _test(running: _Running, critical: float, first: int, stop: int) -> int:
     """Where matrices first … stop − 1 significantly split, or 0."""
-    n = running.shape[1] - split_at
-    earliest = np.searchsorted(degrees, degrees[first] + regressors + 1)
-    latest = np.searchsorted(degrees, degrees[stop] - regressors - 1, side="right") - 1
+    moments, degrees, split_at, regressors = (
+        running.moments,
+        running.degrees,
+        running.split_at,
+        running.regressors,
+    )
+    n, earliest, latest = moments.shape[1] - split_at, first, stop
+    while earliest < stop and degrees[earliest] - degrees[first] <= regressors:
+        earliest += 1
+    while latest > first and degrees[stop] - degrees[latest] <= regressors:
+        latest -= 1
     left = degrees[stop] - degrees[first] - 2 * regressors
     if earliest > latest or left < n + 2:
         return 0
-    whole = _factor(running, first, stop)
-    split = earliest if earliest == latest else _place(running, whole, split_at, first, earliest, latest)
-    before = np.ascontiguousarray(_factor(running, first, split)[split_at:, split_at:])
-    after = np.ascontiguousarray(_factor(running, split, stop)[split_at:, split_at:])
+    whole = _factor(moments, first, stop)
+    split, dispersion = _place(running, whole, first, stop, earliest, latest)
+    before = np.ascontiguousarray(_factor(moments, first, split)[split_at:, split_at:])
+    after = np.ascontiguousarray(_factor(moments, split, stop)[split_at:, split_at:])
     apart = np.linalg.cholesky(np.dot(before, before.T) + np.dot(after, after.T))
     log_ratio = 0.0
     for i in range(n):
         log_ratio += 2 * np.log(whole[split_at + i, split_at + i] / apart[i, i])
-    return split if _normal_score(log_ratio, n, regressors, left) > critical else 0
+    # Excess dispersion comes from a few large terms, so it widens the statistic as well as raising it.
+    return split if _normal_score(log_ratio / dispersion, n, regressors, left) > critical * dispersion else 0
 
 
 @kernel
@@ -139,30 +169,55 @@ def _factor(running: Array, first: int, stop: int) -> Array:
 
 
 @kernel
-def _place(running: Array, whole: Array, split_at: int, first: int, earliest: int, latest: int) -> int:
-    """The split with the largest cumulative score: residuals times regressors, both whitened."""
-    inverse = np.linalg.inv(whole)
+def _place(
+    running: _Running, whole: Array, first: int, stop: int, earliest: int, latest: int
+) -> tuple[int, float]:
+    """The split with the largest cumulative score, and how far chance scores there exceed their due.
+
+    A score is residuals times regressors, both whitened.
+    """
+    moments, split_at, inverse = running.moments, running.split_at, np.linalg.inv(whole)
     to_residuals = np.ascontiguousarray(inverse[split_at:])
     to_regressors = np.ascontiguousarray(inverse[:split_at, :split_at].T)
     leverage = np.dot(to_regressors, to_regressors.T)
-    totals = np.empty((len(whole), split_at))
-    rank = 1e-300
+    totals, rank = np.empty((len(whole), split_at)), 1e-300
     for a in range(split_at):
-        rank += running[-1, a, a] > 1e-200
-    best, largest = earliest, -1.0
+        rank += moments[-1, a, a] > 1e-200
+    best, best_share, largest = earliest, 0.5, -1.0
     for split in range(earliest, latest + 1):
-        share = 0.0
-        for a in range(len(whole)):
-            for b in range(split_at):
-                totals[a, b] = running[split, a, b] - running[first, a, b]
-        for a in range(split_at):
-            for b in range(split_at):
-                share += totals[a, b] * leverage[a, b] / rank
+        totals[:] = 0.0
+        _add_stretch(totals, moments, first, split, 1.0)
+        share = np.dot(totals[:split_at].ravel(), leverage.ravel()) / rank
         score = np.dot(np.dot(to_residuals, totals), to_regressors).ravel()
         statistic = np.dot(score, score) / max(share * (1 - share), 1e-9)
         if statistic > largest:
-            best, largest = split, statistic
-    return best
+            best, best_share, largest = split, share, statistic
+    totals[:] = 0.0
+    _add_contrast(totals, running, first, best, 1 - best_share)
+    _add_contrast(totals, running, best, stop, -best_share)
+    score = np.dot(np.dot(to_residuals, totals), to_regressors).ravel()
+    due = best_share * (1 - best_share) * score.size * rank / split_at
+    return best, max(
+        np.dot(score, score) * (running.degrees[stop] - running.degrees[first]) / max(due, 1e-9), 1.0
+    )
+
+
+@kernel
+def _add_contrast(totals: Array, running: _Running, first: int, stop: int, gain: float) -> None:
+    """One half less the other, weighted to have no mean and the variance of their sum."""
+    part = running.half_degrees[stop] - running.half_degrees[first]
+    part /= running.degrees[stop] - running.degrees[first]
+    if 0.01 < part < 0.99:
+        gain /= np.sqrt(part * (1 - part))
+        _add_stretch(totals, running.half_moments, first, stop, gain)
+        _add_stretch(totals, running.moments, first, stop, -gain * part)
+
+
+@kernel
+def _add_stretch(totals: Array, running: Array, first: int, stop: int, gain: float) -> None:
+    for a in range(totals.shape[0]):
+        for b in range(totals.shape[1]):
+            totals[a, b] += gain * (running[stop, a, b] - running[first, a, b])
 
 
 @kernel

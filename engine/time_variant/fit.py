@@ -10,8 +10,9 @@ from engine.models import TimeVariantModel
 from engine.progress import Monitor
 from engine.result import Fit
 from engine.scaling import measure_data
-from engine.series import Array, Data
+from engine.series import Array, Data, Indices
 from engine.time_variant import tuning
+from engine.time_variant.change_points import significant_splits
 from engine.time_variant.design import Design, plan, without_blank_ends
 from engine.time_variant.estimate import Estimator, Limits
 from engine.time_variant.folds import Folds, fold_count, make_folds, require_folds
@@ -24,10 +25,10 @@ from engine.time_variant.options import (
     TimeVariantOptions,
 )
 from engine.time_variant.penalty import Penalty
-from engine.time_variant.pilot import first_expected_sums, held_out_residuals
+from engine.time_variant.pilot import guess_missing_cells, held_out_residuals
 from engine.time_variant.report import Report
 from engine.time_variant.sample import Sample
-from engine.time_variant.sums import Regression
+from engine.time_variant.sums import Regression, Sums
 
 
 def check(data: Data, options: TimeVariantOptions) -> None:
@@ -58,7 +59,9 @@ def fit(data: Data, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVa
     y, u = measure_data(data, design.center, options.standardize)
     sample = Sample(data, design, y, u)
     floor = VARIANCE_FLOOR * sample.spread**2
-    sums = first_expected_sums(sample, floor) if sample.has_gaps else sample.sums()
+    if sample.has_gaps:
+        guess_missing_cells(sample, floor)
+    sums, splits = _sums_and_splits(sample)
     regression = Regression(sums, design, sample.steps)
 
     folds = make_folds(sample, sums, options.seed) if _needs_folds(design, options) else None
@@ -80,7 +83,7 @@ def fit(data: Data, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVa
     most = most if options.max_iterations == "auto" else options.max_iterations
     limits = Limits(options.tolerance, most, options.solver == "palm")
     estimate = Estimator(sample, regression, noise, penalty, limits, monitor).run()
-    return Report(sample, y, u, options, noise, penalty, limits, choice, estimate).fit(sums, lambda_max)
+    return Report(sample, y, u, options, noise, penalty, limits, choice, estimate).fit(splits, lambda_max)
 
 
 def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
@@ -94,6 +97,13 @@ def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
         (replace(series, values=holed).split(inputs=["x3"]), LdsOptions(window=2, tolerance=0.1)),
     ]
     return [(data, fit(data, options, Monitor())) for data, options in cases]
+
+
+def _sums_and_splits(sample: Sample) -> tuple[Sums, Indices]:
+    """Changes are tested for now, while any missing cells are expected under one matrix for all steps."""
+    half, other = sample.halves()
+    sums = half + other
+    return sums, significant_splits(sums, half, sample.design)
 
 
 def _penalties(design: Design, options: TimeVariantOptions) -> list[Penalty]:

@@ -7,7 +7,7 @@ import numpy as np
 from engine.series import Array
 from engine.time_variant.folds import Folds
 from engine.time_variant.sample import Sample
-from engine.time_variant.sums import Regression, Sums
+from engine.time_variant.sums import Regression
 
 _POOLED_RIDGES = np.logspace(-10, 3, 27)
 # How firmly each matrix is held to the pooled one, in windows' worth of data.
@@ -25,8 +25,8 @@ class HeldOutResiduals:
         return self.products.sum(axis=0) / self.rows.sum()
 
 
-def first_expected_sums(sample: Sample, floor: Array) -> Sums:
-    """Sums with the missing cells expected under one ridge matrix for all steps, fitted by a little EM."""
+def guess_missing_cells(sample: Sample, floor: Array) -> None:
+    """Have the sample expect its missing cells under one ridge matrix for all steps, fitted by a little EM."""
     design = sample.design
     shape = len(design.counts), len(sample.spread), design.width
     sums = sample.expect(np.zeros((*shape[:2], design.width + 1)), np.diag(sample.spread**-2.0))
@@ -35,7 +35,6 @@ def first_expected_sums(sample: Sample, floor: Array) -> Sums:
         weights = regression.with_intercepts(np.broadcast_to(_pooled_ridge(regression), shape))
         variances = np.maximum(sums.residual_squares(weights) / sums.rows, floor)
         sums = sample.expect(weights, np.diag(1 / variances))
-    return sums
 
 
 def held_out_residuals(folds: Folds, floor: Array) -> HeldOutResiduals:

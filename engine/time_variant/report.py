@@ -7,8 +7,8 @@ import numpy as np
 from engine.models import TimeVariantModel
 from engine.result import Diagnostics, Fit, Loss, Notice
 from engine.scaling import Scaling, flat_notices
-from engine.series import Array, listed
-from engine.time_variant.change_points import find_change_points
+from engine.series import Array, Indices, listed
+from engine.time_variant.change_points import describe_changes
 from engine.time_variant.estimate import Estimate, Limits
 from engine.time_variant.noise import Noise, given_precision
 from engine.time_variant.options import TimeVariantOptions
@@ -33,8 +33,7 @@ class Report:
     choice: Choice | None
     estimate: Estimate
 
-    def fit(self, first_sums: Sums, lambda_max: float) -> Fit[TimeVariantModel]:
-        """`first_sums` expect any missing cells under one matrix for all steps, as a test for change must."""
+    def fit(self, splits: Indices, lambda_max: float) -> Fit[TimeVariantModel]:
         estimate, steps, model = self.estimate, self.sample.steps, self._model()
         jacobian = float(self.sample.cells @ np.log(self.y.scale))
         likelihood = estimate.log_likelihood - jacobian
@@ -54,12 +53,12 @@ class Report:
             trace=np.array(estimate.trace) + jacobian / steps,
             nonzeros=nonzeros,
             sparsity=1 - nonzeros / penalised.size,
-            warnings=tuple(self._notices(first_sums)),
+            warnings=tuple(self._notices()),
             free_parameters=self._free_parameters(),
             optimality=estimate.optimality,
             lambda_max=lambda_max,
-            change_points=find_change_points(
-                first_sums,
+            change_points=describe_changes(
+                splits,
                 self.sample.design,
                 estimate.parameters.weights[:, :, :-1],
                 self._units(),
@@ -160,7 +159,7 @@ class Report:
             update={name: value for name, value in settled.items() if hasattr(options, name)}
         )
 
-    def _notices(self, sums: Sums) -> list[Notice]:
+    def _notices(self) -> list[Notice]:
         design, estimate, notices = (
             self.sample.design,
             self.estimate,
@@ -194,7 +193,7 @@ class Report:
                 "then held fixed. More series or a wider `window` would determine the matrices better."
             )
             notices.append(Notice("scarce_data", message))
-        return notices + self._unlearnt_notices(sums) + self._edge_notices()
+        return notices + self._unlearnt_notices(estimate.sums) + self._edge_notices()
 
     def _unlearnt_notices(self, sums: Sums) -> list[Notice]:
         """Columns that vary overall, but not among the transitions of some matrix."""

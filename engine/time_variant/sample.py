@@ -80,18 +80,27 @@ class Sample:
             self._gaps.add_covariances(self._posterior, used, moments)
         return Sums(moments, design.width)
 
-    def fingerprints(self, seed: int) -> Array:
-        """(N,) a number for each series that depends on its content, but not on its place or its units."""
-        random = np.random.default_rng(seed)
-        by_step, by_column = random.normal(size=self.data.steps), random.normal(size=len(self.spread))
-        return _project(self._y, self.data.offsets, by_step, by_column / self.spread)
+    def halves(self) -> tuple[Sums, Sums]:
+        """Two parts of each matrix's transitions that differ only by chance: by steps, or else by series."""
+        if self.design.window > 1:
+            marked = np.arange(self.data.steps) // max(self.design.window // 8, 1) % 2 == 0
+            return self.sums(steps=marked), self.sums(steps=~marked)
+        marked = (1009 * self.fingerprints(0, last=1)).astype(np.int64) & 1 == 0
+        return self.sums(series=marked), self.sums(series=~marked)
+
+    def fingerprints(self, seed: int, last: int | None = None) -> Array:
+        """(N,) a number for each series that depends on its `last` rows (or all), not on its place or units."""
+        random, steps = np.random.default_rng(seed), self.data.steps
+        by_step, by_column = random.normal(size=steps), random.normal(size=len(self.spread))
+        return _project(self._y, self.data.offsets, last or steps, by_step, by_column / self.spread)
 
 
 @kernel
-def _project(y: _Columns, offsets: Indices, by_step: Array, by_column: Array) -> Array:
+def _project(y: _Columns, offsets: Indices, last: int, by_step: Array, by_column: Array) -> Array:
     totals = np.zeros(len(offsets) - 1)
     for series in range(len(totals)):
-        for step in range(offsets[series + 1] - offsets[series]):
+        length = offsets[series + 1] - offsets[series]
+        for step in range(max(length - last, 0), length):
             row, group, total = offsets[series] + step, min(step, len(y.mean) - 1), 0.0
             for j in range(len(by_column)):
                 value = (y.values[row, j] - y.mean[group, j]) * y.gain[j]

@@ -119,3 +119,20 @@ def test_a_trending_record_is_predicted_about_as_well_as_by_its_last_value():
     fit = engine.fit(x[:480], method="st-lds", window="all")
     errors = (engine.predict(fit, x).mean - x)[480:]
     assert np.sqrt(np.mean(errors**2)) < 1.25 * np.sqrt(np.mean(np.diff(x, axis=0)[479:] ** 2))
+
+
+@pytest.mark.parametrize(("series", "steps"), [(300, 16), (1, 4000)])
+def test_bursts_of_noise_are_no_change_of_dynamics(series, steps):
+    found = []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        loudness = np.exp(0.5 * random.normal(size=(series, steps // 8, 1))).repeat(8, axis=1)
+        x = loudness * random.normal(size=(series, steps, 8))
+        for t in range(steps - 1):
+            x[:, t + 1] += 0.6 * x[:, t]
+        found += steps_of(engine.fit(x, method="lds"))
+    assert len(found) <= 1
+
+
+def test_a_system_that_changes_at_every_step_says_so():
+    assert steps_of(engine.fit(paper_data("variant")[0], method="lds")) == list(range(1, 11))
