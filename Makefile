@@ -3,11 +3,11 @@ BIN := .venv/bin
 
 .PHONY: serve test lint bench paper
 
-serve: .venv/installed-base
+serve: .venv/installed-base .venv/kernels
 	$(BIN)/ldsfit serve $(ARGS)
 
 # Compiling first lets the parallel test processes share one set of kernels.
-test: .venv/installed-test
+test: .venv/installed-test .venv/kernels
 	$(BIN)/python -c 'import engine; engine.warm_up()'
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
@@ -17,11 +17,16 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
+bench: .venv/installed-bench .venv/kernels
 	$(BIN)/python -m benchmarks $(ARGS)
 
-paper: .venv/installed-bench
+paper: .venv/installed-bench .venv/kernels
 	$(BIN)/python -m benchmarks.paper
+
+# numba's cache misses a change to a kernel that is called from another file, so any change clears it.
+.venv/kernels: $(shell find engine -name '*.py') | $(BIN)/uv
+	find engine -name '*.nb[ic]' -delete
+	touch $@
 
 EXTRAS_base :=
 EXTRAS_test := [test]

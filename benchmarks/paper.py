@@ -43,6 +43,28 @@ def experiment() -> pl.DataFrame:
     return pl.DataFrame(rows, schema=names, orient="row")
 
 
+def compression() -> pl.DataFrame:
+    """Beyond the paper's grid: its method at the λ of least error, beside the fit that tunes itself."""
+    shape = {"series": SERIES, "steps": 32, "variables": 16}
+    data, truth = engine.generate(engine.SyntheticOptions(generator="st-lds", regime="stepwise", **shape))
+
+    def error(fit: engine.Fit) -> float:
+        return float(np.linalg.norm(fit.model.A - truth.A))
+
+    harmonic = (engine.fit(data, method="st-lds", lambda_=weight) for weight in np.logspace(-5, -3, 17))
+    fits = {
+        "lds": engine.fit(data, method="lds"),
+        "harmonic, best λ": min(harmonic, key=error),
+        "defaults": engine.fit(data, method="st-lds"),
+        "defaults, adaptive": engine.fit(data, method="st-lds", adaptive=True),
+    }
+    rows = [
+        (name, fit.diagnostics.nonzeros, error(fit), [point.step for point in fit.diagnostics.change_points])
+        for name, fit in fits.items()
+    ]
+    return pl.DataFrame(rows, schema=["fit", "non-zeros", "error", "change points"], orient="row")
+
+
 def draw_precision_sparsity() -> None:
     random, densities = np.random.default_rng(0), np.linspace(0, 1, 21)
     figure, axes = plt.subplots(figsize=(5, 3.2), layout="constrained")
@@ -78,7 +100,7 @@ def draw_by_size(means: pl.DataFrame, number: int) -> None:
             axes.plot(
                 own["n"], own[column], "--" if method == "l1-lds" else "-", c=COLOURS[weight], label=name
             )
-        axes.set(title=f"{REGIMES[regime]}, T = {steps}")
+        axes.set(title=f"{REGIMES[regime]}, T = {steps}", xticks=SIZES)
     figure.supxlabel("variables n")
     figure.supylabel(label)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right center")
@@ -101,6 +123,7 @@ def main() -> None:
         draw_by_size(means, number)
     with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=5, tbl_formatting="MARKDOWN"):
         print(means.filter(pl.col("n").is_in([4, 16]), steps=8))
+        print(compression())
     print(f"{len(runs)} fits and 6 figures in {time.perf_counter() - started:.0f} s")
 
 
