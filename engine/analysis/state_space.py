@@ -116,7 +116,7 @@ def simulate(model: StateSpaceModel, inputs: Array, random: np.random.Generator 
 
 def impulse(model: StateSpaceModel, horizon: int, start: int, of_inputs: bool) -> Array:
     p, d = model.C.shape
-    sources = np.eye(d)
+    sources: Array = np.eye(d)
     if of_inputs:
         sources = np.zeros((len(model.inputs), d)) if model.B is None else model.B.T
     length = horizon + 1 - of_inputs  # an input reaches the state one step later

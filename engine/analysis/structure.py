@@ -30,7 +30,8 @@ def couplings(
     model, top = model_of(fit), whole("top", top, 1, MOST_COUPLINGS)
     step = None if step is None else whole("step", step, 0)
     names, n = state_names(model), model.A.shape[-2]
-    A, scale, starts = model.A.reshape(-1, n, model.A.shape[-1] // n, n), np.ones(n), [None]
+    A, starts = model.A.reshape(-1, n, model.A.shape[-1] // n, n), [None]
+    scale: Array = np.ones(n)
     if isinstance(model, TimeVariantModel):
         shown = slice(None) if step is None else model.in_force(np.array([step]))
         A, scale, starts = A[shown], model.scale, model.starts[shown].tolist()

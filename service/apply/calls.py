@@ -1,6 +1,7 @@
 """These run in a worker process."""
 
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 import engine
@@ -15,5 +16,6 @@ def analyse(function: str, result: ResultFile, files: DatasetFiles | None, argum
 
 
 def couplings_csv(result: ResultFile, arguments: dict[str, Any]) -> bytes:
-    header = [field.name.removesuffix("_") for field in fields(engine.Coupling)]
-    return to_csv(header, (vars(row).values() for row in engine.couplings(result.model(), **arguments).items))
+    names = [field.name for field in fields(engine.Coupling)]
+    rows = engine.couplings(result.model(), **arguments).items
+    return to_csv([name.removesuffix("_") for name in names], map(attrgetter(*names), rows))
