@@ -29,7 +29,8 @@ _DATE = (
     r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}|\d{4}(?:[-/m]|[- ]?[qw])\d\d?|(?:\d\d?/|q\d[- ])\d{4}"
     rf"|(?:[a-z]+,? )?(?:\d{{1,4}}[a-z.]{{0,2}}[-/ ]?)?{_MONTH}[-/ ]?\d[-\d/, a-z]{{0,10}}"
 )
-_WHEN = re.compile(rf"(?:{_DATE})(?:[ t_,]+\d[\d:.]*.{{0,16}})?|{_CLOCK}", re.IGNORECASE)
+_ZONE = r"(?: ?[a-z]{1,4})?(?: ?[-+]\d\d:?(?:\d\d)?)?"
+_WHEN = re.compile(rf"(?:{_DATE})(?:[ t_,]+{_CLOCK}{_ZONE})?|{_CLOCK}", re.IGNORECASE)
 _NUMBER = re.compile(
     r"[-+−($€£¥ ]{0,3}(?:\d{1,3}(?:[,.'’ ]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+|inf(?:inity)?)"
     r"(?:[ed][-+−]?\d+)?[-)$€£¥% ]{0,3}",
@@ -46,7 +47,7 @@ class Kind(Enum):
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).lstrip("\ufeff").strip()
 
 
 def kind_of(cell: str, missing: frozenset[str] = MISSING) -> Kind:

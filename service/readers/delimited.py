@@ -13,7 +13,7 @@ from service.readers.cells import Kind, is_comment, kind_of
 from service.readers.columns import Columns, blank_rows
 from service.readers.errors import ReadError
 from service.readers.heading import Heading, find_heading
-from service.readers.numbers import evident_mark
+from service.readers.numbers import evident_mark, points_may_group
 from service.readers.reading import Reading
 from service.readers.roles import possible_labels, possible_times
 from service.readers.text import SEPARATORS, TextFile, find_separator, first_lines, split
@@ -52,6 +52,8 @@ def read_delimited(file: TextFile, reading: Reading) -> Columns:
         rows.append([] if not rows and lines[0].lstrip('"').startswith("sep=") else row)
         ends.append(reader.line_num)
     heading = find_heading(rows, reading)
+    if len(heading.names) == 1:  # nothing is separated, so nothing hints at the decimal mark
+        reading.layout.separator = None
     above = ends[heading.start]
     size_above = len("".join(lines[:above]).encode(file.encoding))
     body = _Body(file, separator, heading, above, size_above, rows[heading.start :])
@@ -98,7 +100,7 @@ def _guess_types(body: _Body, data: mmap.mmap, reading: Reading) -> _Types | Non
     names = body.heading.names
     cells = pl.Series([cell for row in body.sample for cell in row], dtype=pl.String)
     mark = reading.options.decimal or evident_mark(cells)
-    if mark is None and body.separator == ";":
+    if mark is None and points_may_group(cells, np.arange(len(cells)) % len(names), reading.layout.separator):
         return None
     # With decimal commas polars would still read 1.234 as a fraction.
     if mark == "comma" and (body.separator == "," or data.find(b".", body.bytes_above) >= 0):

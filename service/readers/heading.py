@@ -157,7 +157,11 @@ def _is_numbered_header(sample: _Sample, index: int) -> bool:
     numbers = [int(cell) for cell in cells[labelled:]]
     below = [sample.rows[i][labelled:] for i in sample.body if i != index]
     fractions = any(row and not row[0].strip(" -").isdecimal() for row in below)
-    if numbers == list(range(len(numbers))) and (cells[0] == "" or (fractions and len(numbers) > 2)):
+    firsts = [sample.rows[i][0].strip() for i in sample.body if i != index]
+    indexed = cells[0] == "" and all(
+        f.isdecimal() or kind_of(f) is Kind.WORD or is_date_or_clock(f) for f in firsts
+    )
+    if numbers == list(range(len(numbers))) and (indexed or (fractions and len(numbers) > 2)):
         return True
     years = 1800 < numbers[0] < 2100 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
     rising = all(a < b for a, b in pairwise(numbers)) and (len(numbers) > 2 or numbers == [0, 1])

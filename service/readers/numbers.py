@@ -81,6 +81,16 @@ def evident_mark(cells: pl.Series) -> str | None:
     return None if point == comma == 0 else "point" if point >= comma else "comma"
 
 
+def points_may_group(cells: pl.Series, owners: Indices, separator: str | None) -> bool:
+    """Whether 1.234 may be a thousand. Nobody who prints fractions puts both 1.640 and 980 in one column."""
+    if separator in ("comma", "semicolon"):
+        return separator == "semicolon"
+    padded, bare = (
+        cells.str.contains(p).fill_null(False).to_numpy() for p in (r"\.\d\d0$", r"^[1-9]\d\d?\d?$")
+    )
+    return bool(np.isin(owners[bare], owners[padded]).any())
+
+
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
         return pl.select(pl.when(column.is_not_null()).then(pl.lit(str(column.dtype)))).to_series()
@@ -143,7 +153,8 @@ def _decimal_mark(cells: pl.Series, columns: Columns, names: list[str], reading:
     if layout.decimal or not (two_ways := cells.str.contains(_TWO_WAYS)).any():
         return layout.decimal or "point"
     commas = two_ways & cells.str.contains(",", literal=True)
-    if not commas.any() and layout.separator != "semicolon":
+    owners = np.repeat(np.arange(len(names)), columns.frame.height)
+    if not commas.any() and not points_may_group(cells, owners, layout.separator):
         return "point"
     index = int((commas if commas.any() else two_ways).arg_max() or 0)
     column, row = divmod(index, columns.frame.height)

@@ -180,17 +180,19 @@ def _numbers(column: pl.Series) -> pl.Series | None:
 
 
 def row_numbers(columns: Columns, roles: Roles, reading: Reading) -> list[str]:
-    """Columns that only number the rows: an unnamed first one, or a count called `id` or the like."""
+    """Columns that only number the rows: an unnamed index, or a count called `id` or the like."""
     names, found = columns.frame.columns, []
     counts = (*SERIES_NAMES, "index", "step")
     named = [name for name, plain in familiar_names(tuple(names)).items() if plain in counts]
-    for name in [names[0], *named] if names[0] in columns.unnamed else named:
+    index = names[-1 if reading.layout.format in ("parquet", "arrow") else 0]  # where pandas puts its own
+    for name in [name for name in names if name in columns.unnamed] + named:
         numbers = _numbers(columns.by_name[name]) if name in roles.rest else None
         if numbers is None or numbers.has_nulls() or (numbers != numbers.round()).any():
             continue
-        if name in columns.unnamed or (np.diff(np.sort(numbers.to_numpy())) == 1).all():
+        is_index = name == index and name in columns.unnamed
+        if is_index or (np.diff(np.sort(numbers.to_numpy())) == 1).all():
             found.append(name)
-        if name in columns.unnamed and not roles.keyed and (jumps := numbers.diff() != 1).any():
+        if is_index and not roles.keyed and (jumps := numbers.diff() != 1).any():
             reading.warn(
                 "row_numbers_jump",
                 f"The row numbers jump at row {columns.rows[jumps.arg_max()]}, and the rows were taken as "

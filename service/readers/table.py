@@ -71,7 +71,8 @@ def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Seri
         labels = read_labels(columns, [roles.variable], reading)
         chosen = find_names(reading.options.columns, labels.names.to_list(), "columns")
         columns = columns.keep(labels.names.is_in(chosen).to_numpy()[labels.codes])
-    _drop_labels(roles.rest, reading)
+    reading.layout.dropped = [name for name in roles.rest if name in columns.unnamed][:MOST_LISTED]
+    _drop_labels([name for name in roles.rest if name not in columns.unnamed], reading)
     values, _ = to_numbers(columns, [roles.value], reading, required=True)
     missing_by_column(values, [roles.value], columns.rows)
     series, variables, times = _read_keys(columns, roles, reading)

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import TextIO
 
 import chardet
 
-from service.readers.cells import Kind, is_comment, kind_of
+from service.readers.cells import Kind, is_comment, is_date_or_clock, kind_of
 from service.readers.errors import ReadError, TooLargeError
 from service.readers.heading import SAMPLE_ROWS
 from service.readers.reading import Reading
@@ -88,11 +89,14 @@ def find_separator(lines: list[str], reading: Reading) -> str:
             values = (cell for row in rows for cell in row if kind_of(cell) is Kind.VALUE)
             scores[separator] = sum(len(cell.strip(" \t,")) for cell in values)
     best = max(scores, key=scores.__getitem__, default=",")
-    return ";" if best in ", " and _is_one_column(filled, body, best) else best
+    return ";" if best in ", " and _is_one_column(filled, best) else best
 
 
-def _is_one_column(lines: list[str], body: list[str], separator: str) -> bool:
-    """A lone name above cells such as 1,5 or 1 500, which only look like two."""
-    if not lines or separator in lines[0].strip() or kind_of(lines[0]) is not Kind.WORD:
+def _is_one_column(lines: list[str], separator: str) -> bool:
+    """Cells such as 1,5 or 1 500 only look like two, if a lone name heads them or one is like 1,05."""
+    numbers = list(dropwhile(lambda line: kind_of(line.replace('"', "")) is Kind.WORD, lines))
+    if not numbers or any(kind_of(line) is Kind.WORD or is_date_or_clock(line) for line in numbers):
         return False
-    return all(kind_of(line) is not Kind.WORD for line in [*lines[1:3], *body])
+    if len(numbers) < len(lines):
+        return separator not in lines[-len(numbers) - 1].strip()
+    return separator == "," and any(re.fullmatch(r"\s*(-0,|-?\d+,0)\d+\s*", line) for line in numbers)

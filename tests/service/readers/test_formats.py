@@ -39,7 +39,7 @@ def test_shuffled_tables_come_back_exactly(parse, format, melted):
     for seed in range(3):
         series = random_series(seed + 10 * melted)
         frame = long_frame(series).melt(["series", "time"]) if melted else long_frame(series)
-        table = parse(TABLES[format](frame.sample(frac=1, random_state=seed).reset_index(drop=True)))
+        table = parse(TABLES[format](frame.sample(frac=1, random_state=seed)))
         assert_array_equal(table.series.values, np.concatenate(series))
         assert table.series.lengths.tolist() == [len(part) for part in series]
         assert table.missing == sum(np.isnan(part).sum() for part in series)

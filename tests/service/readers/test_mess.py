@@ -99,6 +99,21 @@ def test_mess_far_below_the_sampled_rows(parse, late):
     assert_array_equal(values[-1], [{"NA": np.nan, "−2.5": -2.5}.get(late, 2.5), 3])
 
 
+@pytest.mark.parametrize(
+    ("content", "first_row"),
+    [
+        ("Log\n\nlevel\n1,5\n2,25\n", [1.5]),
+        ("1,5\n2,05\n", [1.5]),
+        ("1,5\n2,25\n", [1, 5]),
+        ("a,b\n1,5\n2,05\n", [1, 5]),
+        ("Log\n2024-01-01,5\n2024-01-02,7\n", [5]),
+        ("time;a\n2024-01-01 00:00:00;1,5\n2024-01-02 00:00:00;2,25\n", [1.5]),
+    ],
+)
+def test_a_comma_is_a_separator_or_a_decimal_mark(parse, content, first_row):
+    assert parse(content).series.values[0].tolist() == first_row
+
+
 def test_the_layout_tells_how_the_file_was_read(parse):
     content = "Bericht\n;Datum;Größe;Ort\n;;m;\n0;30.01.2024;1,5;A\n1;31.01.2024;2,5;A\n2;02.02.2024;4;A\n"
     table = parse(content.encode("cp1252"))
@@ -132,6 +147,8 @@ def test_the_layout_tells_how_the_file_was_read(parse):
         ("a,b\n1,inf\n2,3\n", "Row 2, column 'b' holds inf", {"missing": ["inf"]}, [1, np.nan]),
         ("a;b\n1.234;2\n2.345;3\n", "Row 2, column 'a'.*`decimal`", {"decimal": "comma"}, [1234, 2]),
         ("a\tb\n1,234\t2\n2,345\t3\n", "Row 2, column 'a'.*`decimal`", {"decimal": "comma"}, [1.234, 2]),
+        ("a\tb\n1.640\t2\n980\t3\n", "Row 2, column 'a'.*`decimal`", {"decimal": "comma"}, [1640, 2]),
+        ("a\n19,025\n12,475\n", "Row 2, column 'a'.*`decimal`", {"decimal": "point"}, [19025]),
         ("400,410,420\n0.1,0.2,0.3\n0.2,0.5,0.1\n", "Row 1.*`header`", {"header": True}, [0.1, 0.2, 0.3]),
         ("1.5,err\n2.5,3\n1,4\n", "Row 1.*`header`", {"header": False, "missing": ["err"]}, [1.5, np.nan]),
         (
