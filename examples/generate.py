@@ -1,5 +1,6 @@
 """Write the CSV files of this folder. All are drawn from known models; none is a measurement."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -61,5 +62,6 @@ def write(name: str, columns: dict[str, np.ndarray], decimals: int = 2) -> None:
 
 if __name__ == "__main__":
     write("plant.csv", plant(), decimals=3)
+    shutil.copy(HERE / "plant.csv", HERE.parent / "service" / "web" / "static")  # the page's example
     write("channels.csv", channels())
     write("tanks.csv", tanks())

@@ -67,6 +67,7 @@ export function suggest(input, names) {
 export function slider(label, size, describe, onchange) {
   const input = el("input", { type: "range", min: 0, max: size - 1, value: 0, "aria-label": label });
   const output = el("output");
+  output.style.width = `${describe(size - 1).length + 2}ch`; // fixed, so that the track keeps its length
   const say = () => input.setAttribute("aria-valuetext", (output.value = describe(input.valueAsNumber)));
   input.addEventListener("input", () => {
     say();

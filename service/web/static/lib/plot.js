@@ -49,7 +49,7 @@ export function chart(label, { height = 280, captioned = false, onclick } = {}) 
 
   const draw = (traces, layout, title = label) => {
     content = { traces, layout };
-    caption.textContent = title;
+    caption.textContent = node.ariaLabel = title;
     schedule();
   };
   return { node, draw };
@@ -70,6 +70,8 @@ export function axis(title, more = {}) {
     linecolor: "#c3cbd6",
     zerolinecolor: "#c3cbd6",
     exponentformat: "e",
+    minexponent: 5,
+    separatethousands: true,
     ticklabelstandoff: 4,
     ...more,
   };
@@ -83,7 +85,7 @@ export const wholeAxis = (title, span, more = {}) =>
 export function logAxis(title, values) {
   const positive = values.filter((value) => value > 0);
   const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
-  const ticks = decades < 1.5 ? { minorloglabels: "complete" } : { dtick: Math.ceil(decades / 7), exponentformat: "power" };
+  const ticks = decades < 2.5 ? { minorloglabels: "complete", dtick: "D2" } : { dtick: Math.ceil(decades / 7), exponentformat: "power" };
   return axis(title, { type: "log", ...ticks });
 }
 
@@ -127,7 +129,7 @@ function namedAxis({ title, names }) {
   const long = names.filter((name) => name.length > LONGEST_TICK);
   // Names often differ only at the end, so the middle is what goes.
   const labelalias = Object.fromEntries(long.map((name) => [plain(name), plain(`${name.slice(0, 8)}…${name.slice(-7)}`)]));
-  return axis(title, { type: "category", range: [-0.5, names.length - 0.5], labelalias, showgrid: false, showline: false, tickfont: { size: 11 } });
+  return axis(title, { type: "category", nticks: names.length > 32 ? 16 : 40, range: [-0.5, names.length - 0.5], labelalias, showgrid: false, showline: false, tickfont: { size: 11 } });
 }
 
 function styled(layout, width, height) {
@@ -137,6 +139,7 @@ function styled(layout, width, height) {
     margin: { l: 56, r: 12, t: 24, b: 40 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#414c5a" },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger should scroll the page
     hoverlabel: { namelength: -1 },
     ...layout,
   };

@@ -3,7 +3,7 @@
 import { call, route } from "../lib/api.js";
 import { slider } from "../lib/controls.js";
 import { card, columns, el, fill, heading, later, note, row, table } from "../lib/dom.js";
-import { brief } from "../lib/format.js";
+import { brief, number } from "../lib/format.js";
 import { Matrices } from "../lib/matrices.js";
 import { chart } from "../lib/plot.js";
 import { predictionCard } from "../views/prediction.js";
@@ -46,8 +46,9 @@ function sideBySide(fits, pairsOf) {
 const head = (corner, fits) => [corner, ...fits.map(({ id, name }) => el("a", { href: route`#/fits/${id}` }, name))];
 
 function figuresCard(fits) {
-  const about = "Likelihoods are on the fitted data, so they favour the larger model.";
-  return card("Figures", about, table(head("Figure", fits), sideBySide(fits, headline), { whole: true }));
+  const about = "Likelihoods are on the fitted data, so they favour the larger model. BIC allows for that; lower is better.";
+  const figures = (result) => [...headline(result), ["BIC", number(result.diagnostics.bic, 6)]];
+  return card("Figures", about, table(head("Figure", fits), sideBySide(fits, figures), { whole: true }));
 }
 
 function optionsCard(fits) {

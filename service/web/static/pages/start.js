@@ -1,11 +1,9 @@
 // The first page: drop a file, or load the example.
 
-import { call, route } from "../lib/api.js";
+import { send } from "../lib/api.js";
 import { action } from "../lib/controls.js";
 import { card, el, fill, heading, note, row, stack } from "../lib/dom.js";
 import { fileButton, readingForm, upload } from "./upload.js";
-
-const EXAMPLE = { generator: "st-lds", regime: "stepwise", seed: 1, series: 1000, steps: 16, variables: 8 };
 
 const FAMILIES = [
   ["When does the system change?", "st-lds, l1-lds, lds", "For repeated runs, trials or days: which variable drives which at each step, and when that changes."],
@@ -49,8 +47,8 @@ export async function startPage(page) {
 }
 
 async function loadExample() {
-  const dataset = await call("v1/datasets/synthetic", { json: EXAMPLE });
-  location.hash = route`#/datasets/${dataset.id}`;
+  const example = await (await send("static/plant.csv")).blob();
+  await upload(new File([example], "plant.csv"), {});
 }
 
 function dropZone(onfile, ...children) {

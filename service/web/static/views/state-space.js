@@ -8,9 +8,10 @@ import { axis, chart, COLOURS, figure, GREY, heatMap, line, logAxis, wholeAxis }
 import { responseCard } from "./response.js";
 
 const MOST_CHANNELS = 200;
+const STATES_AT_FIRST = 3;
 
-const stateName = (state) => `state${state + 1}`; // as in the table of couplings
-const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => stateName(state)) });
+// States count from 1, as their names do in the table of couplings.
+const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => String(state + 1)) });
 
 export function stateSpaceView(model, diagnostics, source) {
   return [
@@ -23,7 +24,7 @@ export function stateSpaceView(model, diagnostics, source) {
 
 function loadingsCard({ C, scale, variables }) {
   const inFitUnits = (channel) => C[channel].map((loading) => loading / scale[channel]);
-  const channels = strongestChannels(C.map((loadings, channel) => Math.hypot(...loadings) / scale[channel]));
+  const channels = largest(C.map((loadings, channel) => Math.hypot(...loadings) / scale[channel]), MOST_CHANNELS);
   const rows = channels.map(inFitUnits);
   const down = { title: "Variable", names: channels.map((channel) => variables[channel]) };
   const which = channels.length < C.length ? ` The ${channels.length} strongest of ${number(C.length)} are shown.` : "";
@@ -32,10 +33,10 @@ function loadingsCard({ C, scale, variables }) {
   return card("Loadings", about, figure("Loadings", ...map, { height: 380 }));
 }
 
-/** The channels of the largest sizes, in their own order. */
-function strongestChannels(sizes) {
-  const ranked = sizes.map((_, channel) => channel).sort((a, b) => sizes[b] - sizes[a]);
-  return ranked.slice(0, MOST_CHANNELS).sort((a, b) => a - b);
+/** The positions of the `most` largest sizes, in their own order. */
+function largest(sizes, most) {
+  const ranked = sizes.map((_, position) => position).sort((a, b) => sizes[b] - sizes[a]);
+  return ranked.slice(0, most).sort((a, b) => a - b);
 }
 
 /** The poles of one or more models, each `{name, poles}`. */
@@ -64,8 +65,8 @@ function statesCard(shares, source) {
   const [plot, errors] = [chart("States", { height: 300 }), stack()];
   const show = ({ steps, states: [states] }) => {
     const traces = states[0].map((_, state) => {
-      const name = stateName(state) + (shares ? ` (${percent(shares[state])})` : "");
-      const visible = state < 4 || "legendonly";
+      const name = `state ${state + 1}` + (shares ? ` (${percent(shares[state])})` : "");
+      const visible = (shares ? largest(shares, STATES_AT_FIRST).includes(state) : state < STATES_AT_FIRST) || "legendonly";
       return line(name, steps, states.map((values) => values[state]), COLOURS[state % COLOURS.length], { visible });
     });
     plot.draw(traces, { xaxis: wholeAxis("Step", steps.length), yaxis: axis("State"), showlegend: true });
@@ -79,7 +80,7 @@ function statesCard(shares, source) {
 
 function transitionCard({ A }) {
   const size = A.shape[0];
-  const map = heatMap(dense(A), stateAxis("From", size), stateAxis("To", size), colourLimit(A.values));
+  const map = heatMap(dense(A), stateAxis("From state", size), stateAxis("To state", size), colourLimit(A.values));
   const about = "A: the effect of each state on the next value of each state.";
   return card("Transition matrix", about, figure("Transition matrix A", ...map, { height: 320 }));
 }

@@ -6,14 +6,16 @@ import { number } from "../lib/format.js";
 import { Matrices, strongest } from "../lib/matrices.js";
 import { axis, cellOutline, chart, COLOURS, heatMap, line, verticalRule, wholeAxis } from "../lib/plot.js";
 
+const MOST_OUTLINED = 64; // in a wider matrix, the outline of the chosen cell would hide it
+
 export function transitionsView(model, changePoints, layout) {
   const { starts, variables } = model;
   const sources = sourceNames(model);
   const varies = starts.length > 1;
   const [A, Delta] = [new Matrices(model.A), model.Delta && new Matrices(model.Delta)];
   const fitUnit = unitOf(model);
-  const times = layout.align === "position" ? {} : layout.times; // by position, each series has its own
-  const when = (k) => stepsOf(starts, k) + (times[starts[k]] ? ` (${times[starts[k]]})` : "");
+  const times = sharedTimes(layout);
+  const when = (k) => stepsOf(starts, k) + (times[starts[k]] ? `, time ${times[starts[k]]}` : "");
   let shown;
 
   const step = slider("Step", starts.length, when, showStep);
@@ -49,7 +51,7 @@ export function transitionsView(model, changePoints, layout) {
     const k = step.value;
     const draw = (map, title, rows, limit) => {
       const [traces, axes] = transitionMap(model, rows, limit);
-      const shapes = varies ? [cellOutline(to.value, from.value)] : [];
+      const shapes = varies && sources.length <= MOST_OUTLINED ? [cellOutline(to.value, from.value)] : [];
       map.draw(traces, { ...axes, shapes }, varies ? `${title}, ${stepsOf(starts, k)}` : title);
     };
     draw(mapA, "Transition matrix A", A.at(k, shown.unit), shown.limit);
@@ -62,7 +64,8 @@ export function transitionsView(model, changePoints, layout) {
   function showCoupling() {
     const unit = unitOf(model, standardised.value)(to.value, from.value);
     const weights = A.course(to.value, from.value).map((weight) => weight * unit);
-    const course = line("weight", starts, weights, COLOURS[0]);
+    const end = 2 * starts.at(-1) - starts.at(-2); // gives the last matrix a stretch of its own
+    const course = line("weight", [...starts, end], [...weights, weights.at(-1)], COLOURS[0]);
     course.line.shape = "hv";
     coupling.draw([course], {
       xaxis: wholeAxis("Step", starts.at(-1)),
@@ -72,7 +75,7 @@ export function transitionsView(model, changePoints, layout) {
   }
 
   const largestChange = changePoints.toSorted((a, b) => b.size - a.size)[0];
-  [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : strongest(A.at(A.count - 1, fitUnit));
+  [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : strongest(A.at(0, fitUnit));
   step.value = Math.max(0, starts.indexOf(largestChange?.step));
   showUnits();
 
@@ -93,7 +96,7 @@ export function transitionsView(model, changePoints, layout) {
         card("Change profile", "How far A moves at each step, in the units of the fit.", profile.node),
         card("One coupling", "A single cell of A over time.", row(from.node, to.node), coupling.node),
       ),
-    varies && card("Change points", null, changeTable(changePoints, goTo)),
+    varies && card("Change points", "Where new dynamics begin. Changes are in the data's units.", changeTable(changePoints, goTo)),
   ];
 }
 
@@ -124,6 +127,11 @@ function sourceNames({ A, variables }) {
   });
 }
 
+/** The file's own time at each step, where all series share it and it says more than the step does. */
+function sharedTimes({ align, times }) {
+  return align !== "position" && Object.entries(times).some(([step, time]) => step !== time) ? times : {};
+}
+
 function stepsOf(starts, k) {
   const next = starts[k + 1] ?? (starts[k] - starts[k - 1] === 1 ? starts[k] + 1 : null);
   if (next === null) return `from step ${starts[k]}`;
@@ -149,9 +157,9 @@ function changeTable(changePoints, goTo) {
   const pair = ({ from, to, change }) =>
     el("span", { class: "pair" }, `${from} → ${to} `, el("strong", {}, (change > 0 ? "+" : "") + number(change, 2)));
   const rows = changePoints.map(({ step, size, pairs }) => [
-    el("button", { class: "link", type: "button", onclick: () => goTo(step) }, `step ${step}`),
+    el("button", { class: "link", type: "button", "aria-label": `Show step ${step}`, onclick: () => goTo(step) }, step),
     number(size, 3),
     pairs.slice(0, 3).map(pair),
   ]);
-  return table(["First step", "Size", "Largest changes, in the data's units"], rows);
+  return table(["Step", "Size", "Largest changes"], rows);
 }

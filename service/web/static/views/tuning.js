@@ -46,10 +46,11 @@ function plainAxis(candidates, key) {
 
 /** A logarithmic axis, on which λ = 0 stands a decade to the left of the rest. */
 function lambdaAxis(candidates) {
-  const lambdas = candidates.map(({ lambda }) => lambda);
-  const zero = Math.min(...lambdas.filter((lambda) => lambda > 0)) / 10;
-  const title = lambdas.includes(0) ? "λ (the leftmost point is 0)" : "λ";
-  return { x: ({ lambda }) => lambda || zero, axis: logAxis(title, lambdas) };
+  const lambdas = [...new Set(candidates.map(({ lambda }) => lambda))].sort((a, b) => a - b);
+  const place = (lambda) => lambda || lambdas.find((other) => other > 0) / 10;
+  const marked = lambdas.filter((_, index) => index % Math.ceil(lambdas.length / 6) === 0);
+  const ticks = { type: "log", tickvals: marked.map(place), ticktext: marked.map((lambda) => number(lambda, 2)) };
+  return { x: ({ lambda }) => place(lambda), axis: lambdas[0] === 0 ? axis("λ", ticks) : logAxis("λ", lambdas) };
 }
 
 function candidateTable(path) {
