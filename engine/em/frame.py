@@ -19,7 +19,7 @@ from engine.lasso.single import solve_dense, workspace
 from engine.series import Array
 
 _LATER, _CROSS, _EARLIER = range(3)
-_MOST_STEPS = 30
+_MOST_STEPS = 120
 _LONGEST_STEP = 0.3
 _TRIALS = 8
 # Keeps Q positive definite where the states are exactly predictable, as a share of their variance.
@@ -46,7 +46,7 @@ class _Frame(NamedTuple):
     M: Array
     inverse: Array
     A: Array
-    earlier: Array  # in this frame
+    moments: Array  # in this frame
     value: float
     gradient: Array  # (d·d,) in E
 
@@ -64,13 +64,18 @@ def least_squares_frame(sums: Transitions) -> tuple[Array, Array]:
     return A, L @ np.linalg.cholesky(shrunk)
 
 
-def sparse_frame(sums: Transitions, l1: float, old: Parameters, accuracy: float) -> tuple[Array, Array]:
-    """The A that acts on z, and L = M⁻¹. Descends from `old` until a step promises less than `accuracy`."""
+def sparse_frame(
+    sums: Transitions, l1: float, old: Parameters, accuracy: float
+) -> tuple[Array, Array, Array]:
+    """The A that acts on z, M⁻¹, and the l1 term's slope in A.
+
+    Descends from `old` until a step promises less than `accuracy`.
+    """
     d = len(old.L)
-    ridge = np.empty((0, d, d)) if sums.ridge is None else (old.L.T @ sums.ridge @ old.L)[None]
-    objective = _Objective(_congruent(old.L_inverse, sums.moments), ridge, sums.steps, l1)
-    found = _descend(objective, np.eye(d), old.transition, accuracy)
-    return found.A, old.L @ found.inverse
+    ridge = np.empty((0, d, d)) if sums.ridge is None else (old.frame.T @ sums.ridge @ old.frame)[None]
+    objective = _Objective(_congruent(old.frame_inverse, sums.moments), ridge, sums.steps, l1)
+    found = _descend(objective, np.eye(d), old.reported_A, accuracy)
+    return found.A, old.frame @ found.inverse, found.moments[_CROSS] - found.A @ found.moments[_EARLIER]
 
 
 @kernel
@@ -81,7 +86,7 @@ def _descend(objective: _Objective, M: Array, A: Array, accuracy: float) -> _Fra
         np.empty(_MOST_STEPS),
         np.int64(0),
     )
-    turning, origin = _turning_curvature(here.A, here.earlier, objective.l1), np.zeros(size)
+    turning, origin = _turning_curvature(here.A, here.moments[_EARLIER], objective.l1), np.zeros(size)
     step = _first_step(here.gradient, turning, objective.steps)
     enough = max(min(accuracy, -5e-3 * np.dot(step, here.gradient)), 1e-13 * objective.steps)
     for _ in range(_MOST_STEPS):
@@ -133,7 +138,7 @@ def _frame_at(objective: _Objective, M: Array, start: Array) -> _Frame:
             value += ridge[i, i]
             for j in range(len(M)):
                 gradient[i, j] -= 2 * ridge[i, j]
-    return _Frame(M, inverse, A, moments[_EARLIER], value, gradient.ravel())
+    return _Frame(M, inverse, A, moments, value, gradient.ravel())
 
 
 @kernel

@@ -23,6 +23,8 @@ Report = Callable[[int, float], None]
 _DEPTH = 30
 _HISTORY_BYTES = 1 << 28
 _TRIALS = 3
+# The share of the last gain that the M-step may leave ungained. A rougher step would mislead the curvature.
+_FRAME_ACCURACY = 1e-5
 # A trial's variances stay within this factor of the EM step's.
 _TRUST = 8.0
 # The states have a spread near 1. Noise below this is lost in the rounding of their sums.
@@ -78,69 +80,85 @@ def solve(
 
 
 class _Stepper:
-    """What one iteration hands to the next."""
+    """What one iteration hands to the next.
+
+    A quasi-Newton step does not keep A's zeros. So under an l1 penalty the search runs ahead of the iterates,
+    and each iterate is the EM step from where the search stands.
+    """
 
     def __init__(self, panel: Panel, penalty: Penalty, size: int):
         self.panel, self.penalty = panel, penalty
         self.curvature = Curvature(size, history_depth(size))
         self.last: Visit | None = None
+        self.ahead: Update | None = None  # the EM step that led to the iterate, where the search is ahead
         self.reach = 1.0  # doubles while the objective curves downward, to leave a saddle quickly
-        self.remaining = np.inf
+        self.remaining = self.accuracy = np.inf
 
     def advance(self, here: Point, last_gain: float) -> Point | None:
         """A point that is no worse, or None where rounding leaves none to be found."""
-        try:
-            sums = expected_sums(self.panel, here.forward)
-            update = maximise(self.panel, sums, self.penalty, here.parameters, 1e-3 * last_gain)
-        except np.linalg.LinAlgError:
+        self.accuracy = _FRAME_ACCURACY * last_gain
+        update, self.ahead = self.ahead, None
+        if update is not None:
+            if there := self._accelerated(here, update):
+                return there
+            self.curvature.forget()
+            self.last = None
+        if (update := self._update(here)) is None:
             return None
-        del sums
-        there = self._accelerated(here, update) or evaluate(self.panel, self.penalty, update.target)
+        if there := self._accelerated(here, update):
+            return there
+        self.curvature.forget()
+        there = evaluate(self.panel, self.penalty, update.target)
         return there if there.objective <= here.objective else None
 
+    def _update(self, point: Point) -> Update | None:
+        if not np.isfinite(point.objective):
+            return None
+        try:
+            sums = expected_sums(self.panel, point.forward)
+            return maximise(self.panel, sums, self.penalty, point.parameters, self.accuracy)
+        except np.linalg.LinAlgError:
+            return None
+
     def _accelerated(self, here: Point, update: Update) -> Point | None:
-        origin, gradient = here.parameters.vector, update.gradient
+        origin, gradient = update.origin.vector, update.gradient.vector
         step = update.target.vector - origin
-        now = (origin, gradient.vector, step)
         if self.last is not None:
-            self.reach = 1.0 if self.curvature.learn(self.last, now) else 2 * self.reach
-        self.last = now
-        smooth_slope = gradient.transition.copy()
-        if self.penalty.l1:
-            gradient.transition[:] = _slope_with_l1(here.parameters, update, self.penalty.l1)
-        direction = self.curvature.improve(gradient.vector, step)
-        descent, em_descent = -float(direction @ gradient.vector), abs(float(step @ gradient.vector))
-        gradient.transition[:] = smooth_slope
+            self.reach = 1.0 if self.curvature.learn(self.last, (origin, gradient, step)) else 2 * self.reach
+        self.last = (origin, gradient, step)
+        direction = self.curvature.improve(gradient, step)
+        descent, em_descent = -float(direction @ gradient), abs(float(step @ gradient))
         self.remaining = 0.5 * max(descent, em_descent)
-        if descent > 0 and (self.curvature.count or self.reach > 1):
-            for length in self.reach * 0.3 ** np.arange(_TRIALS):
-                trial = Parameters(here.parameters.layout, direction * length)
-                trial.vector += origin
-                if _restrain(trial, update.target, self.penalty.log_floor):
-                    there = evaluate(self.panel, self.penalty, trial)
-                    if here.objective - there.objective > 0.25 * em_descent:
-                        return there
-                    del there
-                self.reach = 1.0
-        self.curvature.forget()
+        if not (descent > 0 and (self.curvature.count or self.reach > 1)):
+            return None
+        for length in self.reach * 0.3 ** np.arange(_TRIALS):
+            trial = Parameters(here.parameters.layout, direction * length)
+            trial.vector += origin
+            if self.penalty.l1 and length < 1:
+                trial.vector += (1 - length) * step
+            if _restrain(trial, update.target, self.penalty) and (there := self._land(trial)):
+                if here.objective - there.objective > 0.25 * em_descent:
+                    return there
+                del there
+            self.ahead, self.reach = None, 1.0
         return None
 
+    def _land(self, trial: Parameters) -> Point | None:
+        """The iterate that a trial stands for."""
+        if not self.penalty.l1:
+            return evaluate(self.panel, self.penalty, trial)
+        self.ahead = self._update(evaluate(self.panel, self.penalty, trial))
+        return self.ahead and evaluate(self.panel, self.penalty, self.ahead.target)
 
-def _slope_with_l1(at: Parameters, update: Update, l1: float) -> Array:
-    """The slope in A on the side of zero that the EM step takes, and none where it stays at zero."""
-    signs = np.sign(np.where(update.target.transition == 0, at.transition, update.target.transition))
-    return np.where(signs == 0, 0.0, update.gradient.transition + l1 * signs)
 
-
-def _restrain(trial: Parameters, target: Parameters, log_floor: Array) -> bool:
-    """Hold the trial's noise and signs near the EM step's, and say whether it is worth a pass over the data."""
-    if trial.layout.sparse:
-        trial.transition[trial.transition * target.transition <= 0] = 0.0
-    lowest = np.maximum(target.log_noise - np.log(_TRUST), log_floor)
+def _restrain(trial: Parameters, target: Parameters, penalty: Penalty) -> bool:
+    """Hold the trial's noise near the EM step's, and say whether it is worth a pass over the data."""
+    lowest = np.maximum(target.log_noise - np.log(_TRUST), penalty.log_floor)
     np.minimum(np.maximum(trial.log_noise, lowest), target.log_noise + np.log(_TRUST), out=trial.log_noise)
-    try:
-        ratios = (trial.L_inverse @ target.L).diagonal()
-    except np.linalg.LinAlgError:
+    ratios = target.L.diagonal() / trial.L.diagonal()
+    if not (ratios.min() > _TRUST**-0.5 and ratios.max() < _TRUST**0.5 and np.isfinite(trial.U.sum())):
         return False
-    near = ratios.min() > _TRUST**-0.5 and ratios.max() < _TRUST**0.5
-    return bool(near and np.abs(trial.L_inverse).max() < 1 / _FINEST_STATE_NOISE)
+    if penalty.l1:
+        left, _, right = np.linalg.svd(trial.U)
+        trial.U[:] = left @ right
+    return bool(np.abs(trial.L_inverse).max() < 1 / _FINEST_STATE_NOISE)

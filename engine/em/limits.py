@@ -20,7 +20,7 @@ def most_states(data: Data) -> int:
 def most_auto_states(data: Data) -> int:
     """Real data reward more states almost without end, at a cost of d³ a step. Wide data can afford more."""
     channels = len(data.variables)
-    return max(1, min(channels + 6, max(30, channels // 10), 120, most_states(data) // 2))
+    return max(1, min(channels + 6, max(20, channels // 10), 120, most_states(data) // 2))
 
 
 def check(data: Data, options: EmOptions) -> None:
@@ -43,7 +43,7 @@ def check(data: Data, options: EmOptions) -> None:
 def memory_needed(data: Data, options: EmOptions) -> int:
     rows, channels = data.y.shape
     states = most_auto_states(data) if options.states == "auto" else options.states
-    size = Layout(channels, states, len(data.inputs), sparse=False).size
+    size = Layout(channels, states, len(data.inputs)).size
     copied = data.y.size <= COPY_CELLS or data.missing_y.any()
     numbers = 10 * size + 2 * copied * data.y.size + 16 * rows * states + 16 * min(rows, 500) * states**2
     return 8 * numbers + 12 * size * history_depth(size)

@@ -18,17 +18,19 @@ from engine.series import Array
 
 @dataclass(frozen=True)
 class Update:
+    origin: Parameters
     target: Parameters  # where the EM step lands
-    gradient: Parameters  # of the objective without its l1 term, before the step
+    gradient: Parameters  # of the objective before the step, with the l1 term's slope as it is after
 
 
 def maximise(panel: Panel, sums: Sums, penalty: Penalty, old: Parameters, accuracy: float) -> Update:
     """`accuracy` is in nats, for the one part that has no closed form."""
     new, gradient = Parameters(old.layout), Parameters(old.layout)
     update_channels(panel, sums, penalty, old, new, gradient)
-    _update_states(panel, sums.gram, penalty, old, new, accuracy)
     _state_gradient(panel, sums.gram, penalty, old, gradient)
-    return Update(new, gradient)
+    update = Update(old, new, gradient)
+    _update_states(panel, sums.gram, penalty, old, update, accuracy)
+    return update
 
 
 def partial_out(gram: Array, states: int) -> tuple[Array, Array]:
@@ -46,21 +48,33 @@ def partial_out(gram: Array, states: int) -> tuple[Array, Array]:
 
 
 def _update_states(
-    panel: Panel, gram: Array, penalty: Penalty, old: Parameters, new: Parameters, accuracy: float
+    panel: Panel, gram: Array, penalty: Penalty, old: Parameters, update: Update, accuracy: float
 ) -> None:
-    d, inputs = old.B.shape
+    (d, inputs), new = old.B.shape, update.target
     weights, moments = partial_out(gram, d)
     sums = Transitions(moments, panel.rows, penalty.ridge_form(new.C))
-    if old.layout.sparse:
-        new.transition[:], new.L[:] = sparse_frame(sums, penalty.l1, old, accuracy)
+    if penalty.l1:
+        _adopt_frame(update, *sparse_frame(sums, penalty.l1, old, accuracy))
     else:
-        new.transition[:], new.L[:] = least_squares_frame(sums)
+        new.A[:], new.L[:] = least_squares_frame(sums)
+        new.U[:] = old.U
     effects = weights[:, :d].T - new.A @ weights[:, d:].T
     new.initial[:] = effects[:, -1]
     if inputs:
         G = effects[:, :inputs]
         new.B[:] = effects[:, inputs:-1] + new.A @ G
         new.D += new.C @ G
+
+
+def _adopt_frame(update: Update, A: Array, frame: Array, l1_slope: Array) -> None:
+    """Write the lasso's answer in terms of x, and add the l1 term's slope to the gradient."""
+    new, (rotation, triangle) = update.target, np.linalg.qr(frame.T)
+    signs = np.sign(triangle.diagonal())
+    new.L[:], new.U[:], new.reported_A = triangle.T * signs, (rotation * signs).T, A
+    new.A[:] = new.frame @ A @ new.frame_inverse
+    stretch = A.T @ l1_slope - l1_slope @ A.T
+    update.gradient.A += new.frame_inverse.T @ l1_slope @ new.frame.T
+    update.gradient.L += new.frame_inverse.T @ (0.5 * (stretch + stretch.T)) @ new.U.T
 
 
 def _state_gradient(
@@ -76,12 +90,7 @@ def _state_gradient(
     moments = noise @ gram
     slopes = -at.L_inverse.T @ moments[:, d + inputs :]
     gradient.B[:], gradient.initial[:] = slopes[:, d:-1], slopes[:, -1]
-    relative = panel.rows * identity - moments @ noise.T
-    if at.layout.sparse:
-        gradient.transition[:] = slope = at.L.T @ slopes[:, :d] @ at.L_inverse.T
-        relative += slope @ at.transition.T - at.transition.T @ slope
-    else:
-        gradient.transition[:] = slopes[:, :d]
-    gradient.L[:] = at.L_inverse.T @ relative
+    gradient.A[:], gradient.U[:] = slopes[:, :d], 0.0
+    gradient.L[:] = at.L_inverse.T @ (panel.rows * identity - moments @ noise.T)
     if (ridge := penalty.ridge_form(at.C)) is not None:
         gradient.L += 2 * ridge @ at.L

@@ -1,8 +1,9 @@
 """The unknowns of the latent model, and the penalty on them.
 
-While it iterates, EM lets the state noise be Q = L Lᵀ. Scaling or rotating the states then changes the small L and
-leaves the large C alone, and a state with little noise of its own is no extreme of the parameters. The model that
-is reported, and penalised, has the state L⁻¹x, for which Q = I.
+While it iterates, EM lets the state noise be Q = L Lᵀ, with L triangular. Scaling the states then changes the
+small L and leaves the large C alone, and a state with little noise of its own is no extreme of the parameters.
+The model that is reported, and penalised, has the state (L U)⁻¹x, for which Q = I. The rotation U matters only
+to the l1 penalty.
 """
 
 from dataclasses import dataclass
@@ -18,11 +19,10 @@ class Layout:
     channels: int
     states: int
     inputs: int
-    sparse: bool  # whether `transition` holds L⁻¹ A L, so that its zeros are coordinates, or A itself
 
     @property
     def size(self) -> int:
-        return (self.channels + self.states) * (self.states + self.inputs + 1) + self.states**2
+        return (self.channels + self.states) * (self.states + self.inputs + 1) + 2 * self.states**2
 
 
 class Parameters:
@@ -34,9 +34,8 @@ class Parameters:
         self.vector = np.empty(layout.size) if vector is None else vector
         self.log_noise = self.vector[:p]  # log diag R
         self.initial = self.vector[p : p + d]  # the mean of the first state
-        squares = self.vector[p + d : p + d + 2 * d * d].reshape(2, d, d)
-        self.transition, self.L = squares[0], squares[1]
-        rest = self.vector[p + d + 2 * d * d :]
+        self.A, self.L, self.U = self.vector[p + d : p + d + 3 * d * d].reshape(3, d, d)
+        rest = self.vector[p + d + 3 * d * d :]
         self.B = rest[: d * layout.inputs].reshape(d, layout.inputs)
         self.loadings = rest[d * layout.inputs :].reshape(p, d + layout.inputs)
         self.C, self.D = self.loadings[:, :d], self.loadings[:, d:]
@@ -46,8 +45,18 @@ class Parameters:
         return np.linalg.inv(self.L)
 
     @cached_property
-    def A(self) -> Array:
-        return self.L @ self.transition @ self.L_inverse if self.layout.sparse else self.transition
+    def frame(self) -> Array:
+        """From the reported state to x."""
+        return self.L @ self.U
+
+    @cached_property
+    def frame_inverse(self) -> Array:
+        return self.U.T @ self.L_inverse
+
+    @cached_property
+    def reported_A(self) -> Array:
+        """The lasso sets this itself, so that its zeros are exact."""
+        return self.frame_inverse @ self.A @ self.frame
 
     @property
     def nonzeros(self) -> int:
@@ -57,10 +66,6 @@ class Parameters:
     def free_in_A(self) -> int:
         """A rotation of the states can make d(d − 1)/2 entries zero at no cost, so those never count."""
         return min(self.nonzeros, self.layout.states * (self.layout.states + 1) // 2)
-
-    @cached_property
-    def reported_A(self) -> Array:
-        return self.transition if self.layout.sparse else self.L_inverse @ self.transition @ self.L
 
 
 @dataclass(frozen=True)

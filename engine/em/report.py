@@ -50,17 +50,17 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
 
 def _canonical_order(problem: Problem, found: Parameters) -> Array:
     """The signed permutation that puts C's longest column first, with each one's largest entry positive."""
-    C = found.C @ found.L
+    C = found.C @ found.frame
     C *= (problem.y.spread / problem.y.scale)[:, None]
     signs = np.where(C.max(axis=0) < -C.min(axis=0), -1.0, 1.0)
     return np.diag(signs)[:, np.argsort(-np.einsum("ij,ij->j", C, C), kind="stable")]
 
 
 def _model(problem: Problem, found: Parameters, turn: Array, inflation: Array) -> StateSpaceModel:
-    """The model whose state is turnᵀ L⁻¹ x, so that Q = I."""
+    """The model whose state is turnᵀ (L U)⁻¹ x, so that Q = I."""
     spread, mixing, driven = problem.y.spread, problem.panel.mixing, bool(problem.data.inputs)
-    A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.L_inverse
-    C, initial = found.C @ (found.L @ turn), to_state @ found.initial
+    A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.frame_inverse
+    C, initial = found.C @ (found.frame @ turn), to_state @ found.initial
     C *= spread[:, None]
     return StateSpaceModel(
         variables=problem.data.variables,
@@ -87,7 +87,7 @@ def _explained_share(problem: Problem, point: Point, turn: Array) -> Array:
     means = point.forward.predicted + smoothed.means
     doubt = np.einsum("k,kij->ij", np.bincount(smoothed.entry), smoothed.table[:, backward.SMOOTHED])
     moments = root((means.T @ means + doubt) / len(means))
-    one_by_one = np.linalg.qr((turn.T @ found.L_inverse @ moments).T).Q
+    one_by_one = np.linalg.qr((turn.T @ found.frame_inverse @ moments).T).Q
     weights, effects = (problem.y.spread / problem.y.scale) ** 2, found.C @ (moments @ one_by_one)
     weights /= weights.max()
     explained = weights @ np.square(effects, out=effects)

@@ -14,13 +14,13 @@ from engine.em.iterate import solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
-from engine.em.start import Start, made_sparse, start
+from engine.em.start import Start, rotated, start
 from engine.progress import Monitor
 from engine.result import Candidate
 
 CRITERION = "BIC on all the data, with each non-zero entry of A counted as a parameter"
 
-_LADDER = (1, 2, 3, 4, 6, 8, 11, 16, 22, 30, 42, 60, 84, 120)
+_LADDER = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 42, 60, 84, 120)
 # A candidate need only be right to a small share of what sets it apart from the next: a state, or an entry of A.
 _PILOT_TOLERANCE, _PILOT_ITERATIONS = 0.05, 60  # nats for each parameter that a state adds
 _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS = 0.5, 25
@@ -49,13 +49,13 @@ class Origin:
         return self._roughly(0.0, self.start.parameters, tolerance, _PILOT_ITERATIONS)
 
     @cached_property
-    def _sparse_pilot(self) -> Parameters:
-        return made_sparse(self.pilot.parameters)
+    def _rotated_pilot(self) -> Parameters:
+        return rotated(self.pilot.parameters)
 
     def first(self, l1: float) -> Parameters:
         if not l1:
             return self.start.parameters
-        return self._sparse_pilot if l1 < self.start.lambda_max else made_sparse(self.start.parameters)
+        return self._rotated_pilot if l1 < self.start.lambda_max else rotated(self.start.parameters)
 
     def candidate(self, l1: float) -> _Rough:
         self.stage = "choosing lambda"

@@ -1,6 +1,6 @@
 """The first parameters: the data's principal components as states, and a VAR on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,21 +30,20 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     table = np.zeros((1, 2, states, states))
     table[0, SMOOTHED] = 0.1 * min(1, states / panel.channels) * np.eye(states)
     sums = sums_of(panel, scores, table, np.zeros(panel.rows, dtype=np.int64))
-    layout = Layout(panel.channels, states, panel.u.shape[1], sparse=False)
+    layout = Layout(panel.channels, states, panel.u.shape[1])
     blank = Parameters(layout, np.zeros(layout.size))
-    blank.L[:] = np.eye(states)
+    blank.L[:] = blank.U[:] = np.eye(states)
     first = maximise(panel, sums, penalty, blank, 0.0).target
     _, cross, _ = partial_out(sums.gram, states)[1]
     lambda_max = float(np.linalg.norm(first.L_inverse @ cross @ first.L_inverse.T, 2))
     return Start(first, lambda_max)
 
 
-def made_sparse(dense: Parameters) -> Parameters:
-    """The same likelihood, laid out for an l1 penalty, with the states rotated to suit it."""
-    U = sparsest_rotation(dense.reported_A)
-    sparse = Parameters(replace(dense.layout, sparse=True), dense.vector.copy())
-    sparse.transition[:], sparse.L[:] = U.T @ dense.reported_A @ U, dense.L @ U
-    return sparse
+def rotated(dense: Parameters) -> Parameters:
+    """The same likelihood, with the states rotated to suit an l1 penalty."""
+    turned = Parameters(dense.layout, dense.vector.copy())
+    turned.U[:] = dense.U @ sparsest_rotation(dense.reported_A)
+    return turned
 
 
 def _components(panel: Panel, count: int, seed: int) -> Array:
