@@ -1,6 +1,8 @@
 """The `ldsfit` command. A subcommand's module is imported only when it is asked for, so help is quick."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -26,6 +28,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every encoding has λ, or a column's name
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = _parser(words[0] if words else None).parse_args(words)
     try:
@@ -33,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except CommandError as error:
         print("ldsfit:", one_line(str(error)), file=sys.stderr)
         return 1
+    except BrokenPipeError:  # a reader such as `head` has left; Python would try to flush to it again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     return 0

@@ -1,6 +1,7 @@
 """`ldsfit fit`, here and against a server."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from scipy import io, sparse
 import engine
 from service.cli import main
 from service.cli.terminal import ProgressBar
+from service.client import Client
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 PLANT, TANKS = EXAMPLES / "plant.csv", EXAMPLES / "tanks.csv"
@@ -131,6 +133,20 @@ def test_a_server_that_is_down_is_one_line(ldsfit, monkeypatch):
     assert f"No answer from {url}" in err
 
 
+def test_an_interrupt_cancels_the_fit_on_the_server(ldsfit, server_url, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ProgressBar, "show", interrupt)
+    np.save("wide.npy", np.random.default_rng(0).normal(size=(20, 60, 40)))
+    endless = ["--solver", "palm", "--lambda", 1e-7, "--tolerance", 1e-15, "--max-iterations", 10**9]
+    status, _, _ = ldsfit(
+        "fit", "wide.npy", "--method", "st-lds", *endless, "--timeout", 120, "--url", server_url
+    )
+    with Client(server_url) as client:
+        assert (status, next(client.fits()).refresh(wait=10).status) == (130, "cancelled")
+
+
 def test_a_columns_name_cannot_control_the_terminal(ldsfit):
     Path("odd.csv").write_text(PLANT.read_text().replace("power", "a\x1b[2Jb"))
     status, out, err = ldsfit("fit", "odd.csv", "--method", "lds", "--inputs", "a\x1b[2Jb")
@@ -148,9 +164,9 @@ def test_the_bar_is_drawn_on_a_terminal_and_then_erased(capsys, monkeypatch):
 
 
 def test_help_has_every_option_and_loads_no_heavy_library():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "service", "fit", "--help"], capture_output=True, text=True
-    )
+    command = [sys.executable, "-X", "importtime", "-m", "service", "fit", "--help"]
+    narrow = {**os.environ, "PYTHONIOENCODING": "ascii"}  # which has no λ
+    done = subprocess.run(command, capture_output=True, text=True, env=narrow, check=True)
     loaded = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert "argparse" in loaded
     assert not loaded & {"numba", "scipy", "polars", "fastapi", "sqlalchemy", "httpx"}

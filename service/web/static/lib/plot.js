@@ -7,7 +7,7 @@ import { shorten } from "./format.js";
 export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1b2430", "#8a8f98"];
 const DIVERGING = ["#053061", "#2166ac", "#4393c3", "#b3d5e8", "#f7f7f7", "#f9c3a8", "#d6604d", "#b2182b", "#67001f"];
 export const GREY = "#8893a2";
-const LONGEST_TICK = 16;
+const LONGEST_TICK = 18;
 
 const CONFIG = {
   displaylogo: false,

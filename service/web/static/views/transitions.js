@@ -13,6 +13,7 @@ export function transitionsView(model, changePoints, layout) {
   const sources = sourceNames(model);
   const varies = starts.length > 1;
   const [A, Delta] = [new Matrices(model.A), model.Delta && new Matrices(model.Delta)];
+  const natural = model.parameters === "natural";
   const fitUnit = unitOf(model);
   const times = sharedTimes(layout);
   const when = (k) => stepsOf(starts, k) + (times[starts[k]] ? `, time ${times[starts[k]]}` : "");
@@ -42,7 +43,7 @@ export function transitionsView(model, changePoints, layout) {
 
   function showUnits() {
     const unit = unitOf(model, standardised.value, diagonal.value);
-    const deltaUnit = unitOf(model, standardised.value, diagonal.value, model.parameters === "natural");
+    const deltaUnit = unitOf(model, standardised.value, diagonal.value, natural);
     shown = { unit, deltaUnit, limit: A.colourLimit(unit), deltaLimit: Delta?.colourLimit(deltaUnit) };
     showStep();
   }
@@ -56,7 +57,7 @@ export function transitionsView(model, changePoints, layout) {
     };
     draw(mapA, "Transition matrix A", A.at(k, shown.unit), shown.limit);
     if (!varies) return;
-    if (mapDelta) draw(mapDelta, "Change Δ", Delta.at(k, shown.deltaUnit), shown.deltaLimit);
+    if (mapDelta) draw(mapDelta, natural ? "Change Δ in Σ⁻¹A" : "Change Δ", Delta.at(k, shown.deltaUnit), shown.deltaLimit);
     profile.draw(...profileFigure(starts, changes, changePoints, starts[k]));
     showCoupling();
   }
@@ -123,7 +124,7 @@ export function unitOf({ scale }, standardised = true, diagonal = true, natural 
 function sourceNames({ A, variables }) {
   return Array.from({ length: A.shape[2] }, (_, column) => {
     const [lag, name] = [Math.floor(column / variables.length), variables[column % variables.length]];
-    return lag ? `${name} (t−${lag})` : name;
+    return lag ? `${name}[t-${lag}]` : name;
   });
 }
 
