@@ -10,10 +10,10 @@ from engine.compiled import kernel
 from engine.em.iterate import Point
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
+from engine.kalman.schedule import BLOCK_CELLS
 from engine.models import mean_at
 from engine.series import Array, Indices, row_steps
 
-_BLOCK_CELLS = 1 << 22
 # The formula has a pole at k = n. This bounds the inflation at 9.
 _MOST_SPENT = 0.8
 
@@ -37,7 +37,7 @@ def persistence(problem: Problem, point: Point) -> Array:
     """(p,) the correlation of each channel's one-step errors with those of the step before."""
     y, scaling, steps = problem.data.y, problem.y, row_steps(problem.data.lengths)
     z, sums = np.hstack([point.forward.predicted, problem.panel.u]), np.zeros((3, y.shape[1]))
-    height = max(1, _BLOCK_CELLS // y.shape[1])
+    height = max(1, BLOCK_CELLS // y.shape[1])
     for first in range(0, len(y), height):
         rows = slice(first, first + height)
         predicted = z[rows] @ point.parameters.loadings.T

@@ -7,6 +7,7 @@ from engine.em.options import EmOptions
 from engine.em.panel import COPY_CELLS
 from engine.em.parameters import Layout
 from engine.errors import InputError
+from engine.kalman.schedule import BLOCK_CELLS, SETTLING_STEPS
 from engine.series import Data, listed
 
 MOST_STATES = 500
@@ -18,9 +19,18 @@ def most_states(data: Data) -> int:
 
 
 def most_auto_states(data: Data) -> int:
-    """Real data reward more states almost without end, at a cost of d³ a step. Wide data can afford more."""
-    channels = len(data.variables)
-    return max(1, min(channels + 6, max(20, channels // 10), 120, most_states(data) // 2))
+    """Real data reward more states almost without end, but each takes steps to learn, and d³ work at each gap.
+
+    Wide data pin their states down, and cost more than that anyway.
+    """
+    channels, affordable = len(data.variables), (1e7 / _unsettled_steps(data)) ** (1 / 3)
+    usual = int(np.clip(min(len(data.y) / 30, affordable), 10, 20))
+    return max(1, min(channels + 6, max(usual, channels // 10), 120, most_states(data) // 2))
+
+
+def _unsettled_steps(data: Data) -> int:
+    """Roughly how many steps need covariances of their own: those soon after a start or a gap."""
+    return min(len(data.y), SETTLING_STEPS * (len(np.unique(data.lengths)) + int(data.missing_y.sum())))
 
 
 def check(data: Data, options: EmOptions) -> None:
@@ -44,6 +54,8 @@ def memory_needed(data: Data, options: EmOptions) -> int:
     rows, channels = data.y.shape
     states = most_auto_states(data) if options.states == "auto" else options.states
     size = Layout(channels, states, len(data.inputs)).size
-    copied = data.y.size <= COPY_CELLS or data.missing_y.any()
-    numbers = 10 * size + 2 * copied * data.y.size + 16 * rows * states + 16 * min(rows, 500) * states**2
-    return 8 * numbers + 12 * size * history_depth(size)
+    width, gappy = states + len(data.inputs), bool(data.missing_y.any())
+    copied = data.y.size <= COPY_CELLS or gappy or options.center == "step"
+    panel = (2 if gappy else copied) * data.y.size + 4 * min(data.y.size * (1 + gappy * width), BLOCK_CELLS)
+    moments = 20 * rows * (width + 1) + 24 * _unsettled_steps(data) * width**2
+    return 8 * (18 * size + panel + moments) + 12 * size * history_depth(size)

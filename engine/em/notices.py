@@ -52,7 +52,7 @@ def _not_converged(solution: Solution) -> Notice:
     if solution.stop_reason == "max_iterations":
         message = (
             f"EM reached `max_iterations` ({len(solution.trace)}) before the objective settled within "
-            "`tolerance`. Raise either, or use fewer `states`."
+            f"`tolerance`{_recent_gain(solution.trace)}. Raise either, or use fewer `states`."
         )
     else:
         message = (
@@ -60,3 +60,9 @@ def _not_converged(solution: Solution) -> Notice:
             "or column has almost no noise. Use fewer `states`, or raise `lambda` or `tolerance`."
         )
     return Notice("not_converged", message)
+
+
+def _recent_gain(trace: Array) -> str:
+    if (window := min(100, len(trace) - 1)) < 10:
+        return ""
+    return f": it fell by {trace[-1 - window] - trace[-1]:.2g} nats in the last {window} iterations"

@@ -92,8 +92,7 @@ def choose(problem: Problem, monitor: Monitor) -> Choice:
         l1, rows = float(lambda_), [replace(row, lambda_=None, nonzeros=None) for row in rows]
     else:
         weights = _grid(origin) if lambda_ == "auto" else [_row(origin, l1) for l1 in sorted(set(lambda_))]
-        # Where two are alike, as when A is zero in both, the larger λ is the safer.
-        best = min(weights, key=lambda row: (round(row.loss, 1), -(row.lambda_ or 0.0)))
+        best = min(weights, key=lambda row: row.loss)
         l1, rows = best.lambda_ or 0.0, [row for row in rows if not row.chosen]
         rows += [replace(row, chosen=row is best) for row in weights]
     path = tuple(sorted(rows, key=lambda row: (row.states, row.lambda_ or 0.0))) or None
@@ -102,7 +101,8 @@ def choose(problem: Problem, monitor: Monitor) -> Choice:
 
 def _scored(problem: Problem, rough: _Rough, l1: float) -> Candidate:
     found = rough.parameters
-    size = problem.free_parameters(found, found.nonzeros)
+    # With A = 0 the first state's mean reaches no later step. Not charging for it keeps white noise white.
+    size = problem.free_parameters(found, found.nonzeros) - (0 if found.nonzeros else found.layout.states)
     bic = 2 * (problem.unit_cost - rough.log_likelihood) + math.log(problem.panel.rows) * size
     return Candidate(loss=bic, lambda_=float(l1), states=found.layout.states, nonzeros=found.nonzeros)
 
@@ -119,6 +119,9 @@ def _grid(origin: Origin) -> list[Candidate]:
     while rows[-1].nonzeros and rows[-1].loss < min(row.loss for row in rows) + margin:
         high *= 2
         rows.append(_row(origin, high))
+    if not rows[-1].nonzeros:
+        # Further iterations might still lift A off zero at the λ that first reached it.
+        rows[-1] = _row(origin, max(high, origin.start.lambda_max, steps))
     for _ in range(_MOST_HALVINGS):
         if len(rows) > 1 and rows[0].loss >= min(row.loss for row in rows[1:]) - 2 * _LAMBDA_TOLERANCE:
             break

@@ -13,7 +13,7 @@ import numpy as np
 
 from engine.compiled import kernel
 from engine.kalman.schedule import Schedule
-from engine.kalman.small import add_symmetric, copy, doubled, product, same_covariance, transpose
+from engine.kalman.small import add_symmetric, copy, doubled, product, settles, transpose
 from engine.series import Array, Indices
 
 # The kinds of matrix in a filter's table. The last two are for the filter's own use.
@@ -63,11 +63,11 @@ def _means(correction: Array, table: Array, entry: Indices, firsts: Indices, coh
 @kernel
 def _covariances(forward: Array, entry: Indices, firsts: Indices, cohorts: Indices) -> tuple[Array, Indices]:
     size = forward.shape[2]
-    table, used = np.empty((len(forward) + 32, 2, size, size)), 0
+    table, used = np.empty((min(2 * len(forward), len(entry)), 2, size, size)), 0
     smoothed_entry, gain_t = np.empty(len(entry), np.int64), np.empty((size, size))
     for cohort in range(len(cohorts)):
         first, length = firsts[cohorts[cohort, 0]], cohorts[cohort, 2]
-        settled = False
+        settled, move = False, np.inf
         for step in range(length - 1, -1, -1):
             at = entry[first + step]
             if not (settled and at == entry[first + step + 1]):
@@ -82,7 +82,7 @@ def _covariances(forward: Array, entry: Indices, firsts: Indices, cohorts: Indic
                     product(forward[at, GAIN], later, lagged)
                     transpose(forward[at, GAIN], gain_t)
                     add_symmetric(forward[at, REMAINDER], 1.0, lagged, gain_t, smoothed)
-                    settled = same_covariance(smoothed, later)
+                    settled, move = settles(smoothed, later, move)
                 used += 1
             for member in range(cohorts[cohort, 0], cohorts[cohort, 1]):
                 smoothed_entry[firsts[member] + step] = used - 1

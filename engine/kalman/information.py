@@ -12,7 +12,7 @@ import numpy as np
 from engine.compiled import kernel
 from engine.kalman.backward import FILTERED, GAIN, NEXT, PRECISION, PREDICTED, REMAINDER, Forward
 from engine.kalman.schedule import Schedule
-from engine.kalman.small import add_symmetric, copy, doubled, invert, product, same_covariance, transpose
+from engine.kalman.small import add_symmetric, copy, doubled, invert, product, settles, transpose
 from engine.series import Array, Indices
 
 
@@ -52,7 +52,8 @@ def run_filter(
 ) -> Forward:
     """Filter x[t+1] = A x[t] + drive[t] + N(0, Q) from x[0] ~ N(mean, covariance)."""
     walk = (schedule.pattern, schedule.firsts, schedule.cohorts)
-    table, entry, log_determinant = _covariances(A, Q, covariance, evidence.J, *walk)
+    room = np.empty((schedule.likely_entries, 6, *A.shape))
+    table, entry, log_determinant = _covariances(A, Q, covariance, evidence.J, room, *walk)
     predicted, following, correction, misfit = _means(
         A, mean, drive, evidence.J, evidence.b, table, entry, *walk
     )
@@ -62,18 +63,24 @@ def run_filter(
 
 @kernel
 def _covariances(
-    A: Array, Q: Array, start: Array, J: Array, pattern: Indices, firsts: Indices, cohorts: Indices
+    A: Array,
+    Q: Array,
+    start: Array,
+    J: Array,
+    table: Array,
+    pattern: Indices,
+    firsts: Indices,
+    cohorts: Indices,
 ) -> tuple[Array, Indices, float]:
-    """The table, each row's entry in it, and Σ log det(I + P J) over the rows."""
-    size = len(A)
-    table, used = np.empty((len(J) + 32, 6, size, size)), 0
+    """The table, grown if need be, each row's entry in it, and Σ log det(I + P J) over the rows."""
+    size, used = len(A), 0
     entry = np.empty(len(pattern), np.int64)
     A_t, moved, moved_t = np.empty((size, size)), np.empty((size, size)), np.empty((size, size))
     predicted, precision = np.empty((size, size)), np.empty((size, size))
     transpose(A, A_t)
     total = step_term = 0.0
     for cohort in range(len(cohorts)):
-        first, settled = firsts[cohorts[cohort, 0]], False
+        first, settled, move = firsts[cohorts[cohort, 0]], False, np.inf
         copy(start, predicted)
         copy(start, precision)
         prior_term = invert(precision)
@@ -98,7 +105,7 @@ def _covariances(
                 prior_term = invert(precision)
                 product(moved_t, precision, gain)
                 add_symmetric(filtered, -1.0, gain, moved, table[used, REMAINDER])
-                settled = same_covariance(predicted, table[used, PREDICTED])
+                settled, move = settles(predicted, table[used, PREDICTED], move)
                 used += 1
             for member in range(cohorts[cohort, 0], cohorts[cohort, 1]):
                 entry[firsts[member] + step] = used - 1

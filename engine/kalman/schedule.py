@@ -12,7 +12,9 @@ import numpy as np
 
 from engine.series import Array, Indices, row_offsets
 
-_BLOCK_CELLS = 1 << 22
+BLOCK_CELLS = 1 << 22
+# Covariances usually settle within this many steps of a start or of a change of pattern.
+SETTLING_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,15 @@ class Schedule:
             counts[channels] = rows @ seen
         return counts
 
+    @cached_property
+    def likely_entries(self) -> int:
+        """How many covariances to make room for. Growing a table costs about as much as filling it."""
+        changes = np.count_nonzero(np.diff(self.pattern)) + len(self.cohorts)
+        return int(min(self.cohorts[:, 2].sum(), SETTLING_STEPS * changes))
+
     def gappy_blocks(self, cells_each: int) -> Iterator[tuple[Indices, Array]]:
         """Gappy channels and their columns of `observed` as numbers, so many as to bound the memory used."""
-        width = max(1, _BLOCK_CELLS // max(cells_each, len(self.observed)))
+        width = max(1, BLOCK_CELLS // max(cells_each, len(self.observed)))
         if 0 < len(self.gappy) <= width:
             yield self.gappy, self._seen
             return

@@ -9,6 +9,8 @@ from engine.series import Array
 _BLAS_SIZE = 6
 # A covariance that moves by less than this share of itself in a step has settled.
 SETTLED = 1e-12
+# So has one whose moves are below this and no longer shrink: in an ill-conditioned model they are rounding.
+_JITTER = 1e-9
 
 
 @kernel
@@ -79,12 +81,17 @@ def invert(matrix: Array) -> float:
 
 
 @kernel
-def same_covariance(new: Array, old: Array) -> bool:
+def settles(new: Array, old: Array, last_move: float) -> tuple[bool, float]:
+    """Whether a covariance has settled, and its squared relative move, for the next call."""
+    move = 0.0
     for i in range(len(new)):
         for j in range(i + 1):
-            if not (new[i, j] - old[i, j]) ** 2 <= SETTLED**2 * new[i, i] * new[j, j]:
-                return False
-    return True
+            change, size = (new[i, j] - old[i, j]) ** 2, new[i, i] * new[j, j]
+            if not change <= _JITTER**2 * size:
+                return False, np.inf
+            if change > move * size:
+                move = change / size
+    return move <= SETTLED**2 or move >= last_move, move
 
 
 @kernel

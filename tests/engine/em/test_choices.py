@@ -1,0 +1,100 @@
+"""`auto`, lists of λ, and what the chosen models are worth on new data."""
+
+import numpy as np
+import pytest
+
+import engine
+from engine.em import iterate
+from engine.em.generator import generate
+from tests.engine.em.reference import TWO_STATES, codes, simulate
+
+FIVE_STATES = np.diag([0.9, 0.8, -0.7, 0.6, 0.5]) + 0.3 * np.eye(5, k=2)
+
+
+@pytest.mark.parametrize("A", [0.9, TWO_STATES, FIVE_STATES, 0.8 * np.eye(13)], ids=["1", "2", "5", "13"])
+def test_the_true_number_of_states_is_chosen(A):
+    fit = engine.fit(simulate(0, 1, 500, 40, A), method="em")
+    (chosen,) = (row for row in fit.diagnostics.path if row.chosen)
+    assert fit.options.states == chosen.states == len(np.atleast_2d(A))
+    assert chosen.lambda_ == fit.options.lambda_
+    assert chosen.loss == min(row.loss for row in fit.diagnostics.path)
+    assert chosen.loss == pytest.approx(fit.diagnostics.bic, abs=10)
+    assert fit.diagnostics.converged
+
+
+def test_the_limit_of_the_search_is_reported():
+    fit = engine.fit(simulate(0, 1, 600, 60, 0.5 * np.eye(24)), method="em", lambda_=0)
+    assert (fit.options.states, "states_at_limit" in codes(fit)) == (20, True)
+
+
+@pytest.mark.parametrize("lambda_", ["auto", [300.0, 0, 20]])
+def test_a_chosen_lambda_gives_the_fit_that_asking_for_it_gives(lambda_):
+    y = simulate(1, 1, 300, 20, FIVE_STATES)
+    chosen = engine.fit(y, method="em", lambda_=lambda_)
+    direct = engine.fit(y, method="em", states=chosen.options.states, lambda_=chosen.options.lambda_)
+    np.testing.assert_array_equal(chosen.model.A, direct.model.A)
+    assert direct.diagnostics.path is None
+
+
+@pytest.mark.parametrize("A", [FIVE_STATES, 0.99 * np.eye(3)])
+def test_the_grid_reaches_past_the_best_lambda(A):
+    fit = engine.fit(simulate(2, 1, 1000, 20, A), method="em", states=len(A))
+    tried = [row.lambda_ for row in fit.diagnostics.path if row.lambda_]
+    assert min(tried) < fit.options.lambda_ < max(tried)
+
+
+@pytest.mark.parametrize("channels", [1, 5, 30])
+@pytest.mark.parametrize("seed", range(4))
+def test_white_noise_gets_no_dynamics(seed, channels):
+    assert not engine.fit(np.random.default_rng(seed).normal(size=(300, channels)), method="em").model.A.any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1000, 20, 4), (1, 100, 300, 10), (20, 24, 30, 5), (1, 300, 100, 10)])
+def test_the_defaults_cost_at_most_twenty_single_fits(monkeypatch, shape):
+    """Work is counted as runs of the filter, each weighted by its states."""
+    y, work, run_filter = generate(0, *shape)[0], [], iterate.run_filter
+    monkeypatch.setattr(
+        iterate, "run_filter", lambda panel, at: work.append(len(at.A)) or run_filter(panel, at)
+    )
+    chosen = engine.fit(y, method="em").options
+    everything = sum(work)
+    engine.fit(y, method="em", states=chosen.states, lambda_=chosen.lambda_)
+    assert everything <= 20 * (sum(work) - everything)
+
+
+def test_a_sparse_A_predicts_the_wide_generator_better():
+    y = generate(0, 11, 100, 300, 10)[0].padded()
+    dense, sparse = (engine.fit(y[:1], method="em", states=10, lambda_=l1) for l1 in (0, 3))
+    dense_score, sparse_score = (engine.score(fit, y[1:], horizons=[2]) for fit in (dense, sparse))
+    assert sparse.diagnostics.sparsity > 0.5
+    assert sparse_score.log_likelihood > dense_score.log_likelihood
+    assert np.mean(sparse_score.one_step.rmse) < np.mean(dense_score.one_step.rmse)
+
+
+@pytest.mark.parametrize(
+    ("series", "steps", "channels", "options"),
+    [
+        (20, 24, 30, {}),
+        (20, 8, 30, {}),
+        (1, 60, 100, {}),
+        (1, 500, 3, {}),
+        (8, 30, 30, {"center": "step"}),
+        (1, 60, 100, {"states": 10}),
+    ],
+)
+def test_intervals_cover_new_data(series, steps, channels, options):
+    y = generate(1, series + 40, steps, channels, 5)[0].padded()
+    fit, new = engine.fit(y[:series], method="em", **options), y[series:]
+    ahead = engine.forecast(fit, new[:, :-4], horizon=4)
+    assert 0.85 < np.mean(engine.score(fit, new, horizons=[2]).one_step.coverage) < 0.95
+    assert 0.85 < np.mean((ahead.lower < new[:, -4:]) & (new[:, -4:] < ahead.upper)) < 0.95
+
+
+def test_explained_shares_are_those_of_independent_states():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(4000, 2))
+    for step in range(1, len(x)):
+        x[step] += [0.6, -0.6] * x[step - 1]
+    y = np.repeat(x, [12, 4], axis=1) + 1.25 * rng.normal(size=(4000, 16))
+    fit = engine.fit(y, method="em", states=2, lambda_=20)
+    np.testing.assert_allclose(fit.diagnostics.explained_share, [0.375, 0.125], atol=0.02)
