@@ -24,7 +24,12 @@ def _default_data_dir() -> Path:
 
 
 class Settings(BaseSettings, ReadLimits):
-    model_config = SettingsConfigDict(env_prefix="LDSFIT_", env_ignore_empty=True, hide_input_in_errors=True)
+    model_config = SettingsConfigDict(
+        env_prefix="LDSFIT_",
+        env_ignore_empty=True,
+        secrets_dir=os.environ.get("LDSFIT_SECRETS_DIR"),
+        hide_input_in_errors=True,
+    )
 
     host: str = Field("127.0.0.1", description="The address to listen on. Beyond loopback it needs a key.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on. 0 picks a free one.")

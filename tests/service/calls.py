@@ -8,6 +8,8 @@ from tests.service.servers import PATIENCE
 
 WAIT = {"Prefer": f"wait={PATIENCE - 10}"}
 QUICK = {"method": "lds", "precision": "identity"}
+# On `slow_data`, the paper's solver never reaches this tolerance.
+ENDLESS = {"method": "st-lds", "lambda": 1e-9, "solver": "palm", "tolerance": 1e-300, "max_iterations": 10**9}
 
 
 def npy(array):
@@ -18,6 +20,10 @@ def npy(array):
 
 def walk(seed=0, shape=(20, 6, 3)):
     return np.random.default_rng(seed).standard_normal(shape).cumsum(axis=-2)
+
+
+def slow_data():
+    return walk(shape=(12, 30, 20))
 
 
 def created(response):

@@ -127,6 +127,10 @@ class Embedded:
         self.programs.append(Replica(self.folder, self.environment))
         return self.programs[-1]
 
+    def stored(self):
+        """The keys in the blob store."""
+        return [path.name for path in (self.api.data_dir / "blobs").iterdir()]
+
     def run_of(self, fit, attempt=1):
         """The program that runs this attempt at a fit, and the id of its child process, once it has started."""
 
