@@ -28,7 +28,8 @@ def openapi(app: FastAPI) -> dict[str, Any]:
             operation["responses"] |= _ERRORS
     known = document["components"]["schemas"]
     del known["HTTPValidationError"], known["ValidationError"]
-    for model in problems.Problem, *schemas.FIT_REQUESTS.values():
+    known["Problem"] = problems.Problem.model_json_schema()
+    for model in schemas.FIT_REQUESTS.values():
         known[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]

@@ -38,11 +38,11 @@ class FitMetrics(Collector):
             yield from self._totals()
 
     def _queue(self) -> Iterator[Metric]:
-        found = {status: (count, oldest) for status, count, oldest in self._fits.queue()}
+        found = {row.status: row for row in self._fits.queue()}
         depth = GaugeMetricFamily("ldsfit_queue_depth", "Unfinished fits.", labels=["status"])
         for status in OPEN:
-            depth.add_metric([status], found[status][0] if status in found else 0)
-        age = time.time() - found["queued"][1] if "queued" in found else 0
+            depth.add_metric([status], found[status].depth if status in found else 0)
+        age = time.time() - found["queued"].oldest if "queued" in found else 0
         yield depth
         yield GaugeMetricFamily("ldsfit_queue_age_seconds", "The age of the oldest queued fit.", age)
 

@@ -141,13 +141,13 @@ Result = create_model(
 )
 
 # One request for each method: its options, and the dataset.
-FIT_REQUESTS = {
+FIT_REQUESTS: dict[str, type[BaseModel]] = {
     name: create_model(
         method.options.__name__.replace("Options", "Request"),
         __base__=method.options,
         __doc__=method.title,
         dataset=(str, Field(description="The id of the dataset.")),
-        method=(Literal[name], ...),
+        method=(Literal[name], ...),  # type: ignore[arg-type]
     )
     for name, method in engine.METHODS.items()
 }

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from dask.task_spec import Task
 from distributed import Client, Future, Security, fire_and_forget
 
 from service.jobs.dask_worker import run_fit
@@ -67,6 +68,9 @@ class ClusterDelivery:
             self._changed(fit)
 
         if fit not in offered:
-            future = offered[fit] = client.submit(run_fit, fit, key=f"ldsfit-{fit}", priority=-turn)
+            # The scheduler holds a data producer until a worker is free. It hands other tasks out early, and
+            # those would then run ahead of a later fit whose turn is sooner.
+            task = Task(f"ldsfit-{fit}", run_fit, fit, _data_producer=True)
+            future = offered[fit] = client.get({task.key: task}, task.key, sync=False, priority=-turn)
             fire_and_forget(future)  # or losing this replica would cancel the fit
             future.add_done_callback(forget)

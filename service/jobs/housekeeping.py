@@ -28,8 +28,8 @@ class Housekeeping:
 
     def _recover(self) -> None:
         self.workers = self._delivery.workers()
-        for fit, turn in self._store.fits.unfinished():
-            self._delivery.offer(fit, turn)
+        for fit in self._store.fits.unfinished():
+            self._delivery.offer(fit.id, fit.turn)
 
     def _clean(self) -> None:
         if self._retention_days:

@@ -131,7 +131,9 @@ class Fits:
 
     def queue(self) -> Sequence[Row[Any]]:
         """For each open status: how many fits have it, and when the oldest was created."""
-        summary = select(fits.c.status, func.count(), func.min(fits.c.created_at))
+        summary = select(
+            fits.c.status, func.count().label("depth"), func.min(fits.c.created_at).label("oldest")
+        )
         return self._database.rows(summary.where(_is_open).group_by(fits.c.status))
 
     def totals(self) -> Sequence[Row[Any]]:

@@ -147,13 +147,15 @@ class Cluster(Embedded):
         return [item["path"] for item in self.backends.s3.store(self.prefix).list().collect()]
 
     def _start(self):
-        settings = {"DASK_CONFIG": str(Path(__file__).parents[2] / "deploy" / "dask.yaml")}
+        settings = {
+            "DASK_CONFIG": str(Path(__file__).parents[2] / "deploy" / "dask.yaml"),
+            "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+        }
         command = [*DASK, "scheduler", "--protocol", "tls", "--port", self._port, *LOOPBACK_ONLY, *self._tls]
         self.scheduler = Program(command, self.folder / "scheduler.log", settings)
         self.programs.append(self.scheduler)
         command = [*DASK, "worker", self.address, "--protocol", "tls", *LOOPBACK_ONLY, *self._tls]
         command += ["--nthreads", 1, "--no-nanny", "--preload", "service.jobs.dask_worker"]
-        command += ["--local-directory", self.folder]
         for number in range(self._workers):
             self.runners.append(
                 Program(command, self.folder / f"worker-{number}.log", self.environment | settings)

@@ -1,0 +1,137 @@
+"""The stored format, and the rules that keep records and blobs in step."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+import engine
+from service.errors import ConflictError, DiskFullError, NotFoundError, StartError
+from service.settings import Settings
+from service.storage.bundle import read_bundle, write_bundle
+from service.storage.files import DatasetFiles
+from service.storage.store import Store
+from service.storage.tables import metadata
+from tests.service.calls import dense, walk
+
+# Written by a server of each stored format. They are never regenerated: a later release must open them all.
+EARLIER = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+def opened(folder, **settings):
+    store = Store(Settings(data_dir=folder, **settings))
+    store.database.migrate()
+    return closing(store)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with opened(tmp_path) as store:
+        yield store
+
+
+def add_dataset(store, owner="a"):
+    with store.scratch.file() as values, store.scratch.file() as about:
+        DatasetFiles(values, about).save(engine.as_series(walk()))
+        return store.add_dataset(owner, DatasetFiles(values, about), b"{}").id
+
+
+def add_fit(store, dataset, owner="a"):
+    return store.fits.add(owner, None, 100, dataset=dataset, method="lds", options="{}", memory=1).id
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(store):
+    with store.database.transaction() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+@pytest.mark.parametrize("folder", EARLIER, ids=lambda folder: folder.name)
+def test_data_of_every_stored_format_still_open(folder, tmp_path):
+    shutil.copytree(folder / "blobs", tmp_path / "blobs")
+    with closing(sqlite3.connect(tmp_path / "ldsfit.sqlite")) as database:
+        database.executescript((folder / "records.sql").read_text())
+    expected = orjson.loads((folder / "expected.json").read_bytes())
+    with opened(tmp_path) as store:
+        assert len(store.fits.page("local", 10, None, None, "succeeded")) == len(expected) == 3
+        for fit, served in expected.items():
+            result, dataset = store.result("local", fit)
+            assert orjson.loads(b"".join(result.json())) == served["result"]
+            np.testing.assert_array_equal(result.model().A, dense(served["result"]["model"]["A"]))
+            files = store.dataset_files("local", dataset)
+            assert files.truth().variables == files.load().variables
+            forecast = engine.forecast(result.model(), files.load(), horizon=2)
+            np.testing.assert_allclose(forecast.upper, served["upper"], rtol=1e-7)
+
+
+def test_data_of_a_later_release_are_refused_and_left_alone(tmp_path):
+    write_bundle(tmp_path / "bundle", {"a": 1})
+    (tmp_path / "bundle").write_bytes(
+        (tmp_path / "bundle").read_bytes().replace(b"LDSFIT\x01", b"LDSFIT\x63")
+    )
+    with pytest.raises(ConflictError, match="later release"):
+        read_bundle(tmp_path / "bundle")
+    with opened(tmp_path) as store:
+        with store.database.transaction() as connection:
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        with pytest.raises(StartError, match="later release"):
+            store.database.migrate()
+
+
+def test_a_bundle_keeps_any_array(tmp_path):
+    arrays = {
+        "empty": np.zeros((3, 0)),
+        "turned": walk().T,
+        "whole": np.arange(5),
+        "gaps": np.array([np.nan, -np.inf]),
+    }
+    write_bundle(tmp_path / "bundle", {"arrays": arrays, "names": ["é", "$array"], "last": np.zeros(0)})
+    restored = read_bundle(tmp_path / "bundle")
+    assert restored["names"] == ["é", "$array"]
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(restored["arrays"][name], array, strict=True)
+
+
+def test_a_run_that_was_claimed_again_can_write_nothing(store):
+    fit = add_fit(store, add_dataset(store))
+    first, second = store.fits.claim(fit), store.fits.claim(fit)
+    assert not any(
+        [store.fits.report(first, {}), store.fits.succeed(first), store.fits.fail(first, "a", "b")]
+    )
+    assert (store.fits.status_of(first), second.losses, second.crashes) == (None, 1, 0)
+    assert store.fits.succeed(second)
+    assert store.fits.claim(fit) is None
+
+
+def test_owners_take_turns(store):
+    dataset = add_dataset(store)
+    owners = {add_fit(store, dataset, owner): owner for owner in "aaaabbc"}
+    assert "".join(owners[fit] for fit, _ in store.fits.unfinished()) == "abcabaa"
+
+
+def test_retention_spares_what_is_recent_unfinished_or_in_use(store):
+    _, used = add_dataset(store), add_dataset(store)
+    old, waiting = add_fit(store, used), add_fit(store, used)
+    store.fits.cancel("a", old)
+    cutoff = time.time()
+    recent = add_dataset(store)
+    store.expire(cutoff)
+    store.collect_garbage()
+    assert [row.id for row in store.datasets("a", 10, None)] == [recent, used]
+    assert {path.stem for path in store.blobs.folder.iterdir()} == {recent, used}
+    assert store.fits.get("a", waiting).status == "queued"
+    with pytest.raises(NotFoundError):
+        store.fits.get("a", old)
+
+
+def test_the_last_of_the_disk_is_kept_free(tmp_path):
+    with opened(tmp_path, min_free_disk=2**60) as store:
+        with pytest.raises(DiskFullError):
+            add_dataset(store)
+        assert not [*store.blobs.folder.iterdir(), *store.scratch.folder.iterdir()]

@@ -1,0 +1,80 @@
+"""Child processes under their limits."""
+
+import operator
+import os
+import time
+
+import psutil
+import pytest
+from threadpoolctl import threadpool_info
+
+from service.errors import CrashError, MemoryLimitError, TimeLimitError
+from service.workers.pool import Pool
+from service.workers.process import Limits
+
+
+def hoard(size):
+    held = b"x" * size
+    time.sleep(60)
+    return len(held)
+
+
+def blas_threads():
+    import numpy  # noqa: F401
+
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def idle(_):
+    pass
+
+
+@pytest.fixture
+def pool(tmp_path, monkeypatch):
+    monkeypatch.setenv("LDSFIT_API_KEYS", "secret")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    pool = Pool("test", blas_threads, tmp_path, 1, 2)
+    yield pool
+    pool.close()
+
+
+def call(pool, function, *arguments, **limits):
+    with pool.borrow(idle) as child:
+        return child.call(function, arguments, Limits(**limits), idle)
+
+
+@pytest.mark.parametrize(
+    ("work", "limits", "error"),
+    [
+        ((time.sleep, 60), {"seconds": 0.2}, TimeLimitError),
+        ((hoard, 2**27), {"memory": 2**26}, MemoryLimitError),
+        ((os._exit, 3), {}, CrashError),
+    ],
+)
+def test_work_past_a_limit_is_killed_and_its_child_replaced(pool, work, limits, error):
+    pid = call(pool, os.getpid)
+    with pytest.raises(error):
+        call(pool, *work, **limits)
+    assert not psutil.pid_exists(pid)
+    assert call(pool, os.getpid) != pid
+
+
+def test_a_child_outlives_an_error_and_knows_no_keys(pool):
+    pid = call(pool, os.getpid)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        call(pool, operator.truediv, 1, 0)
+    assert call(pool, os.getpid) == pid
+    assert call(pool, os.getenv, "LDSFIT_API_KEYS") is None
+
+
+def test_the_pool_grows_for_a_caller_who_has_to_wait(pool):
+    with pool.borrow(idle) as busy:
+        assert call(pool, os.getpid) != busy.pid
+
+
+def test_threads_are_given_up_and_taken_back(pool):
+    most = call(pool, blas_threads)
+    with pool.borrow(idle) as child:
+        for threads, expected in (1, {1}), (64, most):
+            child.use_threads(threads)
+            assert child.call(blas_threads, (), Limits(), idle) == expected
