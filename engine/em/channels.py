@@ -59,6 +59,8 @@ def _newton_steps(
     width = old.shape[1]
     if len(panel.schedule.gappy) < panel.channels:
         _shared_steps(sums.gram[:width, :width], sums.data, ridge, old, slope, step)
+    if sums.by_pattern is None:
+        return
     rows, columns, _ = triangle(width)
     for channels, seen in panel.schedule.gappy_blocks(len(rows)):
         packed = seen.T @ sums.by_pattern

@@ -22,12 +22,12 @@ def inflation(problem: Problem, found: Parameters, persistence: Array) -> Array:
     counts, (states, inputs) = problem.panel.schedule.counts, found.B.shape
     rho = np.clip(persistence, 0, 0.999)
     # The channels share the cost of A and B.
-    spent = inputs + (found.free_in_A + states * inputs) / len(rho)
+    spent = np.full(len(rho), inputs + (found.free_in_A + states * inputs) / len(rho))
     for pole in np.linalg.eigvals(found.A):
         kept = rho * (pole / max(abs(pole), 1))
-        spent = spent + ((1 + kept) / (1 - kept)).real
+        spent += ((1 + kept) / (1 - kept)).real
     if problem.options.center == "global":
-        spent = spent + (1 + rho) / (1 - rho)
+        spent += (1 + rho) / (1 - rho)
     share = np.minimum(spent / counts, _MOST_SPENT)
     by_step = np.minimum(len(problem.y.mean) / counts, 0.5) if problem.options.center == "step" else 0.0
     return (1 + share) / (1 - share) * (1 + by_step) / (1 - by_step)

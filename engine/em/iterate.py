@@ -148,7 +148,7 @@ class _Stepper:
         if not self.penalty.l1:
             return evaluate(self.panel, self.penalty, trial)
         self.ahead = self._update(evaluate(self.panel, self.penalty, trial))
-        return self.ahead and evaluate(self.panel, self.penalty, self.ahead.target)
+        return None if self.ahead is None else evaluate(self.panel, self.penalty, self.ahead.target)
 
 
 def _restrain(trial: Parameters, target: Parameters, penalty: Penalty) -> bool:

@@ -58,4 +58,4 @@ def memory_needed(data: Data, options: EmOptions) -> int:
     copied = data.y.size <= COPY_CELLS or gappy or options.center == "step"
     panel = (2 if gappy else copied) * data.y.size + 4 * min(data.y.size * (1 + gappy * width), BLOCK_CELLS)
     moments = 20 * rows * (width + 1) + 24 * _unsettled_steps(data) * width**2
-    return 8 * (18 * size + panel + moments) + 12 * size * history_depth(size)
+    return 8 * (15 * size + panel + moments) + 12 * size * history_depth(size)

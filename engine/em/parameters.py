@@ -34,7 +34,8 @@ class Parameters:
         self.vector = np.empty(layout.size) if vector is None else vector
         self.log_noise = self.vector[:p]  # log diag R
         self.initial = self.vector[p : p + d]  # the mean of the first state
-        self.A, self.L, self.U = self.vector[p + d : p + d + 3 * d * d].reshape(3, d, d)
+        squares = self.vector[p + d : p + d + 3 * d * d].reshape(3, d, d)
+        self.A, self.L, self.U = squares[0], squares[1], squares[2]
         rest = self.vector[p + d + 3 * d * d :]
         self.B = rest[: d * layout.inputs].reshape(d, layout.inputs)
         self.loadings = rest[d * layout.inputs :].reshape(p, d + layout.inputs)

@@ -42,7 +42,7 @@ class Problem:
     def penalty(self, l1: float, states: int) -> Penalty:
         ridge = self.options.lambda_c
         weights = ridge * (self.y.spread / self.y.scale) ** 2 if ridge else None
-        return Penalty(l1, weights, np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR)))
+        return Penalty(float(l1), weights, np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR)))
 
     def free_parameters(self, found: Parameters, entries_of_A: int) -> int:
         p, d, inputs = found.layout.channels, found.layout.states, found.layout.inputs

@@ -33,7 +33,7 @@ class Curvature:
 
 
 @kernel
-def remember(pairs: Array, curvatures: Array, count: int, before: Visit, after: Visit) -> bool:
+def remember(pairs: Array, curvatures: Array, count: int | np.int64, before: Visit, after: Visit) -> bool:
     size, curvature = pairs.shape[2], 0.0
     for i in range(size):
         curvature += (after[_MOVE][i] - before[_MOVE][i]) * (after[_GRADIENT][i] - before[_GRADIENT][i])
@@ -49,7 +49,7 @@ def remember(pairs: Array, curvatures: Array, count: int, before: Visit, after: 
 
 
 @kernel
-def two_loops(pairs: Array, curvatures: Array, count: int, gradient: Array, step: Array) -> Array:
+def two_loops(pairs: Array, curvatures: Array, count: int | np.int64, gradient: Array, step: Array) -> Array:
     depth, _, size = pairs.shape
     rest, direction, weights = gradient.copy(), step.copy(), np.empty(depth)
     for age in range(count - 1, max(count - depth, 0) - 1, -1):

@@ -8,8 +8,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from engine.em.iterate import solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters

@@ -53,11 +53,11 @@ def _components(panel: Panel, count: int, seed: int) -> Array:
     place to the noise of a single channel, and EM starts beside a saddle.
     """
     width = min(count + _SPARE_COMPONENTS, panel.channels)
-    loadings = np.random.default_rng(seed).standard_normal((panel.channels, width))
-    squares = panel.squares / panel.rows
+    loadings: Array = np.random.default_rng(seed).standard_normal((panel.channels, width))
+    squares: Array = panel.squares / panel.rows
     if panel.u.size:
-        squares = squares - ((panel.transposed_times(panel.u) / panel.rows) ** 2).sum(axis=1)
-    noise = np.ones(panel.channels)
+        squares -= ((panel.transposed_times(panel.u) / panel.rows) ** 2).sum(axis=1)
+    noise: Array = np.ones(panel.channels)
     for passes_left in reversed(range(_PASSES)):
         scores = panel.times(loadings, noise**-0.5)
         scores -= panel.u @ (panel.u.T @ scores / panel.rows)

@@ -54,10 +54,10 @@ def run_filter(
     walk = (schedule.pattern, schedule.firsts, schedule.cohorts)
     room = np.empty((schedule.likely_entries, 6, *A.shape))
     table, entry, log_determinant = _covariances(A, Q, covariance, evidence.J, room, *walk)
-    predicted, following, correction, misfit = _means(
+    predicted, following, correction, misfits = _means(
         A, mean, drive, evidence.J, evidence.b, table, entry, *walk
     )
-    log_likelihood = -0.5 * (evidence.deviance + misfit + log_determinant)
+    log_likelihood = -0.5 * (evidence.deviance + float(misfits.sum()) + log_determinant)
     return Forward(log_likelihood, predicted, following, correction, table, entry)
 
 
@@ -125,15 +125,16 @@ def _means(
     pattern: Indices,
     firsts: Indices,
     cohorts: Indices,
-) -> tuple[Array, Array, Array, float]:
-    """The means, and the squared innovations in their own metric less Σ y²/r.
+) -> tuple[Array, Array, Array, Array]:
+    """The means, and each row's squared innovation in its own metric less Σ y²/r.
 
     That is taken as the cost that the filtered mean minimises, so an error in the mean enters only squared.
+    Where r is tiny the terms are huge, and a running total would lose more digits than numpy's pairwise sum.
     """
     rows, size = b.shape
     predicted, following, correction = np.empty((rows, size)), np.empty((rows, size)), np.empty((rows, size))
     surprise, state = np.empty(size), np.empty(size)
-    misfit = 0.0
+    misfits = np.empty(rows)
     for cohort in range(len(cohorts)):
         for member in range(cohorts[cohort, 0], cohorts[cohort, 1]):
             for row in range(firsts[member], firsts[member] + cohorts[cohort, 2]):
@@ -160,5 +161,5 @@ def _means(
                         prior += table[at, PRECISION, i, j] * correction[row, j]
                     following[row, i] = ahead
                     cost += fitted * state[i] + prior * correction[row, i]
-                misfit += cost
-    return predicted, following, correction, misfit
+                misfits[row] = cost
+    return predicted, following, correction, misfits

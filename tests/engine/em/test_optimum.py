@@ -14,9 +14,9 @@ from tests.engine.em.reference import TWO_STATES, log_likelihood, simulate
 
 def ragged(gaps, inputs):
     u = np.random.default_rng(1).normal(size=(4, 18, 1))
-    y = 3 + simulate(2, 4, 18, 8, TWO_STATES, np.array([[1.0], [0.0]]) * inputs, u, gaps) * np.linspace(
-        0.5, 3, 8
-    )
+    y = 3 + simulate(
+        2, 4, 18, 8, np.diag([0.8, -0.5]), np.array([[1.0], [0.0]]) * inputs, u, gaps
+    ) * np.linspace(0.5, 3, 8)
     lengths = [18, 1, 15, 18]
     series, u = ([part[:length] for part, length in zip(whole, lengths, strict=True)] for whole in (y, u))
     return series, u if inputs else None
@@ -54,8 +54,10 @@ def test_the_fit_meets_the_optimality_conditions(gaps, inputs, l1, ridge, standa
     assert fit.diagnostics.trace[-1] == pytest.approx(fit.loss.objective, abs=1e-8)
     for name in ["C", "initial_state", *(["B", "D"] if inputs else [])]:
         np.testing.assert_allclose(slopes(smooth_part, model, name), 0, atol=2e-3, err_msg=name)
-    slope, on_floor = slopes(smooth_part, model, "R"), model.R.diagonal() < 1e-7 * model.scale**2
-    np.testing.assert_allclose(np.where(on_floor, np.minimum(slope, 0), slope), 0, atol=2e-3)
+    # A variance may be pressed against zero, where its slope need only not be negative.
+    slope = slopes(smooth_part, model, "R")
+    assert slope.min() > -2e-3
+    np.testing.assert_allclose(slope * model.R.diagonal(), 0, atol=2e-4)
     slope, zero = slopes(smooth_part, model, "A"), model.A == 0
     np.testing.assert_allclose((slope + l1 * np.sign(model.A))[~zero], 0, atol=2e-3)
     assert (np.abs(slope[zero]) <= l1 + 2e-3).all()
