@@ -45,7 +45,7 @@ def served(**settings: Any) -> Iterator[tuple[Embedded, httpx.Client]]:
 
 
 def _settle(server: Embedded) -> None:
-    children = int(server.environment["LDSFIT_WORKERS"]) + 2
+    children = int(server.environment["LDSFIT_WORKERS"]) + 3
     until(lambda: len(server.api.events("worker ready")) >= children)
 
 
@@ -97,7 +97,9 @@ def _large_result(http: httpx.Client, variables: int) -> Row:
         busy, waits = thread.submit(download), []
         while not waits or not busy.done():
             waits.append(_seconds(lambda: http.get("/healthz")))
-    note = f"{size / 1e6:.0f} MB, encoded once by the fit; the slowest /healthz meanwhile took {max(waits) * 1e3:.0f} ms"
+    note = (
+        f"{size / 1e6:.0f} MB, encoded once by the fit; slowest /healthz meanwhile: {max(waits) * 1e3:.0f} ms"
+    )
     return Row(f"a JSON result of {len(arrays['values']):,} entries", ours, "orjson", theirs, note=note)
 
 

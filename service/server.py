@@ -19,7 +19,7 @@ def serve(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. If it cannot start, exit with the reason."""
     logs.configure(settings.log_level)
     try:
-        _require_extra(settings)
+        _check_cluster_settings(settings)
         listener = _listen(settings)
         store = Store(settings)
         store.database.migrate()
@@ -76,7 +76,11 @@ def _listen(settings: Settings) -> socket.socket:
         raise StartError(f"Cannot listen: {error.strerror}. Set --host or --port.") from None
 
 
-def _require_extra(settings: Settings) -> None:
+def _check_cluster_settings(settings: Settings) -> None:
+    if settings.database_url and not settings.scheduler:
+        raise StartError(
+            "`database_url` needs `scheduler`, or servers that share it would take each other's fits."
+        )
     needs = {"psycopg": settings.database_url, "obstore": settings.s3_url, "distributed": settings.scheduler}
     if any(wanted and not find_spec(module) for module, wanted in needs.items()):
         raise StartError("PostgreSQL, S3 and Dask need more packages. Install `ldsfit[cluster]`.")

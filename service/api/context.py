@@ -30,10 +30,13 @@ class Service:
         self.closing = False
         self._threads = ThreadPoolExecutor(32)
         # Three pools, so that an upload or a forecast never waits behind fits, nor an upload for the compiler.
-        self.intake = Heavy("intake", load_readers, settings, store.scratch)
+        # Intake also checks each new fit, so it keeps a second child for while the first reads a large file.
+        self.intake = Heavy(
+            "intake", load_readers, settings, store.scratch, least=2 if settings.warm_up else 1
+        )
         self.delivery = self._delivery()
         kernels = partial(load_kernels, store.scratch.folder, settings.warm_up)
-        self.analysis = Heavy("analysis", kernels, settings, store.scratch)
+        self.analysis = Heavy("analysis", kernels, settings, store.scratch, least=1)
         self.housekeeping = Housekeeping(settings, store, self.delivery)
 
     async def blocking(self, function: Callable[..., Value], *arguments: Any) -> Value:

@@ -28,9 +28,11 @@ _CHUNK_BYTES = 1 << 20
 class Heavy:
     """Functions must be importable by name, and their arguments small: pass files, not arrays."""
 
-    def __init__(self, name: str, prepare: Callable[[], None], settings: Settings, scratch: Scratch):
+    def __init__(
+        self, name: str, prepare: Callable[[], None], settings: Settings, scratch: Scratch, least: int
+    ):
         most = settings.request_workers
-        self.pool = Pool(name, prepare, scratch.folder, 1, most)
+        self.pool = Pool(name, prepare, scratch.folder, min(least, most), most)
         self._scratch = scratch
         self._limits = Limits(settings.max_seconds, settings.max_memory)
         self._threads = ThreadPoolExecutor(most)

@@ -63,8 +63,8 @@ def problem_of(error: Exception) -> Response:
     if status == 500:
         log("request failed", logging.ERROR, error)
         return problem(500, "This met a fault in ldsfit. The server's log has the details, under `request`.")
-    if status == 503:
-        log("request put off", logging.WARNING, reason=str(error.__cause__ or error))
+    if status == 503 and error.__cause__:
+        log("request put off", logging.WARNING, reason=str(error.__cause__))
     return problem(status, str(error))
 
 

@@ -15,41 +15,58 @@ from engine import FitError, InputError
 from service.errors import ServiceError
 
 REPORT_SECONDS = 0.1
+STOP = "stop"
 # These have plain constructors, so the parent can rebuild them. Any other error travels as its traceback.
 _EXPECTED = (InputError, FitError, ServiceError, OSError)
 
 
 class Parent:
-    """The parent sends calls, and between them or during them the number of BLAS threads to use."""
+    """The parent sends calls, and at any time `STOP` or the number of BLAS threads to use."""
 
     def __init__(self, connection: Connection):
         self._connection = connection
         self._libraries: list[tuple[Any, int]] = []
-        self._reported = 0.0
+        self._threads, self._changed = 0, False
+        self._reported, self._stopped = 0.0, False
+        self._reporting = threading.Lock()
 
     def serve(self) -> None:
         while True:
             message = self._connection.recv()
             if isinstance(message, int):
-                self._use_threads(message)
-            else:
-                self._reported = time.monotonic()
+                self._threads = message
+            elif message != STOP:  # one that comes between calls was too late
+                self._reported, self._stopped = time.monotonic(), False
+                self._set_threads()
                 self._connection.send(_outcome(*message))
 
     def report(self, progress: Any) -> None:
-        """Cheap enough for every iteration: it passes on only a few reports a second."""
+        """Cheap enough for every iteration, from any thread: it passes on only a few reports a second."""
         if (now := time.monotonic()) - self._reported >= REPORT_SECONDS:
-            self._reported = now
-            self._connection.send(("progress", progress))
-            while self._connection.poll():
-                self._use_threads(self._connection.recv())
+            with self._reporting:
+                self._reported = now
+                self._connection.send(("progress", progress))
+                self._listen()
+        if self._stopped:
+            raise ServiceError("The work was stopped.")
 
-    def _use_threads(self, threads: int) -> None:
-        if not self._libraries:
+    def _listen(self) -> None:
+        while self._connection.poll():
+            if (message := self._connection.recv()) == STOP:
+                self._stopped = True
+            else:
+                self._threads, self._changed = message, True
+        # BLAS must not be resized under a fit's own threads. The second thread here watches the parent.
+        if self._changed and threading.active_count() <= 2:
+            self._set_threads()
+
+    def _set_threads(self) -> None:
+        if self._threads and not self._libraries:
             found = ThreadpoolController().select(user_api="blas").lib_controllers
             self._libraries = [(library, library.num_threads) for library in found]
         for library, most in self._libraries:  # `most` respects OPENBLAS_NUM_THREADS and the like
-            library.set_num_threads(min(threads, most))
+            library.set_num_threads(min(self._threads, most))
+        self._changed = False
 
 
 parent: Parent  # set in a child process only

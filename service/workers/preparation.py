@@ -22,8 +22,12 @@ def load_readers() -> None:
 def load_kernels(scratch: Path, warm_up: bool) -> None:
     for module in "scipy.linalg", "service.jobs.fitting":  # so that each BLAS is there to be told its threads
         import_module(module)
-    if warm_up:
-        with FileLock(
-            scratch / "compiling.lock"
-        ):  # one child compiles, and the others then load what it has cached
+    if not warm_up:
+        return
+    # One child compiles. The others wait, and then load side by side what it has cached.
+    with FileLock(scratch / "compiling.lock"):
+        if not (compiled := scratch / "compiled").exists():
             engine.warm_up()
+            compiled.touch()
+            return
+    engine.warm_up()

@@ -2,8 +2,10 @@
 
 import os
 import select
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,8 +17,10 @@ from typing import Any
 import psutil
 
 from service.errors import CrashError, MemoryLimitError, TimeLimitError, in_units
+from service.workers.child import STOP
 
 TICK_SECONDS = 0.1
+_STOP_SECONDS = 0.5  # for a child to stop by itself, which keeps it warm
 # Called at every tick with the latest progress, if there is any news. It raises to stop the work.
 Watcher = Callable[[Any], None]
 
@@ -33,6 +37,7 @@ class Limits:
 class Process:
     def __init__(self, scratch: Path):
         self._connection, theirs = Pipe()
+        self._temporary = tempfile.mkdtemp(dir=scratch)
         # Not `multiprocessing`, which a Dask nanny's worker may not use. Children parse strangers' files, so
         # they get no keys; and their own session keeps Ctrl-C for the parent to act on.
         environment = {
@@ -43,7 +48,7 @@ class Process:
                 [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *filter(None, sys.path), _PACKAGES],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=environment | {"TMPDIR": str(scratch)},
+                env=environment | {"TMPDIR": self._temporary},
                 start_new_session=True,
             )
         self.pid = self._process.pid
@@ -60,12 +65,13 @@ class Process:
     def call(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], limits: Limits, watch: Watcher
     ) -> Any:
-        """Return or raise what the function does. If anything else ends the call, the child is killed."""
+        """Return or raise what the function does. If anything else ends the call, the work is stopped."""
         try:
             self._send((function, arguments))
             kind, value = self._outcome(limits, watch)
-        except BaseException:
-            self.kill()
+        except BaseException as error:
+            if isinstance(error, MemoryLimitError) or not self._stops_when_asked():
+                self.kill()
             raise
         if kind == "value":
             return value
@@ -88,6 +94,7 @@ class Process:
     def close(self) -> None:
         self.kill()
         self._connection.close()
+        shutil.rmtree(self._temporary, ignore_errors=True)
         if self._process.stdin:
             self._process.stdin.close()
 
@@ -102,6 +109,14 @@ class Process:
             if self._memory() - self._resting_memory > limits.memory:
                 raise _out_of_memory(limits)
             watch(value)
+
+    def _stops_when_asked(self) -> bool:
+        self._send(STOP)
+        try:
+            self._outcome(Limits(_STOP_SECONDS), lambda _: None)
+        except Exception:
+            return False
+        return True
 
     def _send(self, message: Any) -> None:
         with suppress(ConnectionError):  # the next receive reports the death

@@ -131,6 +131,9 @@ class Embedded:
         """The keys in the blob store."""
         return [path.name for path in (self.api.data_dir / "blobs").iterdir()]
 
+    def unfinished_files(self):
+        return [path for path in self.folder.glob("*/ldsfit-scratch/**/*") if path.is_file()]
+
     def run_of(self, fit, attempt=1):
         """The program that runs this attempt at a fit, and the id of its child process, once it has started."""
 

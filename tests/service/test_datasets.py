@@ -62,9 +62,10 @@ def test_json_values_of_several_blocks_are_exact(http):
     ],
 )
 def test_a_bad_upload_says_why_and_leaves_nothing(http, server, request_, words):
-    before = set(server.api.data_dir.rglob("*"))
+    before = set(server.stored())
     assert words in refusal(http.post("/v1/datasets", **request_), 422)
-    assert set(server.api.data_dir.rglob("*")) <= before
+    assert set(server.stored()) <= before
+    assert not server.unfinished_files()
 
 
 def test_a_form_that_is_cut_short_is_not_taken_for_a_shorter_file(http):

@@ -114,6 +114,14 @@ def test_sigterm_answers_waiters_and_keeps_their_fits(own, http):
     assert ended(http, waiting.result().json()["id"])["status"] == "succeeded"
 
 
+def test_a_fit_that_does_not_stop_when_asked_is_killed(own, http):
+    fit = submit(http, upload(http, slow_data()), **ENDLESS)
+    _, pid = own.run_of(fit)
+    os.kill(pid, signal.SIGSTOP)
+    http.post(f"/v1/fits/{fit}/cancel")
+    until(lambda: gone(pid))
+
+
 def test_a_second_server_on_one_folder_is_refused(own):
     command = [*own.api.command, "--port", "0"]
     second = subprocess.run(
@@ -144,5 +152,5 @@ def test_a_disk_that_fills_gives_a_clear_error_and_damages_nothing(own, http):
     finally:
         limit_files(resource.RLIM_INFINITY)
     assert outcome(http, earlier) == before
-    assert not list(own.folder.glob("*/ldsfit-scratch/*"))
+    assert not own.unfinished_files()
     fitted(http, wide, **QUICK)

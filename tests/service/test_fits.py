@@ -3,7 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from tests.service.calls import (
@@ -19,7 +18,6 @@ from tests.service.calls import (
     upload,
     walk,
 )
-from tests.service.servers import until
 
 
 @pytest.fixture(scope="module")
@@ -117,23 +115,22 @@ def test_an_idempotency_key_makes_one_fit_even_in_a_race(http):
     assert [item["id"] for item in http.get("/v1/fits", params={"dataset": dataset}).json()["items"]] == [fit]
 
 
-def test_cancel_kills_the_work_and_frees_the_worker(http, server, dataset, endless):
-    _, pid = server.run_of(endless)
+def test_cancel_stops_the_work_and_frees_the_worker(http, server, dataset, endless):
+    server.run_of(endless)
     waiting, unwanted = submit(http, dataset, **QUICK), submit(http, dataset, **QUICK)
     assert http.get(f"/v1/fits/{waiting}", headers={"Prefer": "wait=0.2"}).json()["status"] == "queued"
     assert "queued" in refusal(http.get(f"/v1/fits/{waiting}/result"), 409)
     for fit in unwanted, endless:
         assert http.post(f"/v1/fits/{fit}/cancel").json()["status"] == "cancelled"
     assert ended(http, waiting)["status"] == "succeeded"
-    assert not psutil.pid_exists(pid)
     assert ended(http, unwanted)["started_at"] is None
     assert http.post(f"/v1/fits/{waiting}/cancel").json()["status"] == "succeeded"
 
 
-def test_deleting_a_running_fit_stops_it(http, server, endless):
-    _, pid = server.run_of(endless)
+def test_deleting_a_running_fit_stops_it(http, server, dataset, endless):
+    server.run_of(endless)
     assert http.delete(f"/v1/fits/{endless}").status_code == 204
-    until(lambda: not psutil.pid_exists(pid))
+    fitted(http, dataset, **QUICK)
     refusal(http.get(f"/v1/fits/{endless}"), 404)
 
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
+from service import workers
 from service.errors import CrashError, MemoryLimitError, TimeLimitError
 from service.workers.pool import Pool
 from service.workers.process import Limits
@@ -23,6 +24,12 @@ def blas_threads():
     import numpy  # noqa: F401
 
     return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def report_for_ever():
+    while True:
+        workers.child.parent.report("working")
+        time.sleep(0.01)
 
 
 def idle(_):
@@ -78,3 +85,14 @@ def test_threads_are_given_up_and_taken_back(pool):
         for threads, expected in (1, {1}), (64, most):
             child.use_threads(threads)
             assert child.call(blas_threads, (), Limits(), idle) == expected
+
+
+def test_work_that_reports_stops_when_asked_and_keeps_its_child(pool):
+    def refuse(progress):
+        if progress:
+            raise KeyError(progress)
+
+    with pool.borrow(idle) as child:
+        with pytest.raises(KeyError, match="working"):
+            child.call(report_for_ever, (), Limits(), refuse)
+        assert child.call(os.getpid, (), Limits(), idle) == child.pid
