@@ -19,7 +19,8 @@ from engine.lasso.single import solve_dense, workspace
 from engine.series import Array
 
 _LATER, _CROSS, _EARLIER = range(3)
-_MOST_STEPS = 120
+# A step costs d³. With very many states, the next iteration goes on from where this one stops.
+_MOST_STEPS, _FEWEST_STEPS, _WORK = 120, 20, 1e7
 _LONGEST_STEP = 0.3
 _TRIALS = 8
 # Keeps Q positive definite where the states are exactly predictable, as a share of their variance.
@@ -74,22 +75,23 @@ def sparse_frame(
     d = len(old.L)
     ridge = np.empty((0, d, d)) if sums.ridge is None else (old.frame.T @ sums.ridge @ old.frame)[None]
     objective = _Objective(_congruent(old.frame_inverse, sums.moments), ridge, sums.steps, l1)
-    found = _descend(objective, np.eye(d), old.reported_A, accuracy)
+    most = min(_MOST_STEPS, max(_FEWEST_STEPS, int(_WORK / d**3)))
+    found = _descend(objective, np.eye(d), old.reported_A, accuracy, most)
     return found.A, old.frame @ found.inverse, found.moments[_CROSS] - found.A @ found.moments[_EARLIER]
 
 
 @kernel
-def _descend(objective: _Objective, M: Array, A: Array, accuracy: float) -> _Frame:
+def _descend(objective: _Objective, M: Array, A: Array, accuracy: float, most: int) -> _Frame:
     here, size = _frame_at(objective, M, A), M.size
     pairs, curvatures, count = (
-        np.empty((_MOST_STEPS, 3, size), np.float32),
-        np.empty(_MOST_STEPS),
+        np.empty((most, 3, size), np.float32),
+        np.empty(most),
         np.int64(0),
     )
     turning, origin = _turning_curvature(here.A, here.moments[_EARLIER], objective.l1), np.zeros(size)
     step = _first_step(here.gradient, turning, objective.steps)
     enough = max(min(accuracy, -5e-3 * np.dot(step, here.gradient)), 1e-13 * objective.steps)
-    for _ in range(_MOST_STEPS):
+    for _ in range(most):
         move = two_loops(pairs, curvatures, count, here.gradient, step)
         if not -0.5 * np.dot(move, here.gradient) > enough:
             break

@@ -23,6 +23,7 @@ Report = Callable[[int, float], None]
 _DEPTH = 30
 _HISTORY_BYTES = 1 << 28
 _TRIALS = 3
+_SHORTEST_WINDOW = 4
 # The share of the last gain that the M-step may leave ungained. A rougher step would mislead the curvature.
 _FRAME_ACCURACY = 1e-5
 # A trial's variances stay within this factor of the EM step's.
@@ -71,12 +72,19 @@ def solve(
         here = there
         trace.append(here.objective)
         report(iteration, here.objective)
-        # The window grows with the run, so that a long crawl is not taken for arrival.
-        window = min(iteration, max(4, iteration // 4))
-        if max(stepper.remaining, trace[-1 - window] - trace[-1]) < tolerance:
+        if _arrived(trace, stepper.remaining, tolerance):
             reason = "optimal"
             break
     return Solution(here, np.array(trace[1:] or trace), reason, stepper.remaining)
+
+
+def _arrived(trace: list[float], remaining: float, tolerance: float) -> bool:
+    """The window grows with the run, so that a long crawl is not taken for arrival."""
+    iterations = len(trace) - 1
+    if iterations < _SHORTEST_WINDOW:
+        # Until some curvature has been learnt, a small gain may only mean that EM is slow.
+        return max(remaining, trace[0] - trace[-1]) < 1e-4 * tolerance
+    return max(remaining, trace[-1 - max(_SHORTEST_WINDOW, iterations // 4)] - trace[-1]) < tolerance
 
 
 class _Stepper:

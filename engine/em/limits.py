@@ -24,7 +24,7 @@ def most_auto_states(data: Data) -> int:
     Wide data pin their states down, and cost more than that anyway.
     """
     channels, affordable = len(data.variables), (1e7 / _unsettled_steps(data)) ** (1 / 3)
-    usual = int(np.clip(min(len(data.y) / 30, affordable), 10, 20))
+    usual = int(np.clip(min(len(data.y) / 30, affordable), 12, 20))
     return max(1, min(channels + 6, max(usual, channels // 10), 120, most_states(data) // 2))
 
 

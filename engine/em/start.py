@@ -15,6 +15,7 @@ from engine.series import Array
 _SPARE_COMPONENTS = 10
 _PASSES = 4
 _LAGS = 3
+_LARGEST_ENTRY = 10.0
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,18 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
 
 
 def rotated(dense: Parameters) -> Parameters:
-    """The same likelihood, with the states rotated to suit an l1 penalty."""
-    turned = Parameters(dense.layout, dense.vector.copy())
-    turned.U[:] = dense.U @ sparsest_rotation(dense.reported_A)
+    """Much the same model, with the states rotated to suit an l1 penalty.
+
+    Unpenalised, a state's noise may all but vanish, and A be huge where Q = I. Such a state gets some noise back.
+    """
+    Q, turned = dense.L @ dense.L.T, Parameters(dense.layout, dense.vector.copy())
+    A = dense.reported_A
+    for noise in np.logspace(-10, 0, 11):
+        if np.abs(A).max() <= _LARGEST_ENTRY:
+            break
+        turned.L[:] = np.linalg.cholesky(Q + noise * np.eye(len(Q)))
+        A = dense.U.T @ np.linalg.solve(turned.L, dense.A @ turned.L) @ dense.U
+    turned.U[:] = dense.U @ sparsest_rotation(A)
     return turned
 
 
