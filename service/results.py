@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -73,12 +74,13 @@ def write_npz(record: Any, target: Path | IO[bytes]) -> None:
 
 def write_mat(record: Any, target: Path | IO[bytes]) -> None:
     """One struct for each part, in the version 5 format that MATLAB and Octave load."""
-    from scipy.io import savemat  # slow to import
+    from service.matlab import write_structs  # scipy is slow to import
 
     tree = to_tree(record)
     if sum(array.nbytes for _, array in _flattened(tree, "")) >= _MAT_BYTES:
         raise InputError("The result is too large for a MAT file, which holds 2 GiB. Use NPZ, or `fields`.")
-    savemat(target, _for_mat(tree), appendmat=False, long_field_names=True, oned_as="column")
+    with target.open("wb") if isinstance(target, Path) else nullcontext(target) as file:
+        write_structs(tree, file)
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
@@ -122,18 +124,3 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, np.ndarray]]:
         yield path, np.array(to_json(value).decode())  # a table, such as the warnings
     elif value is not None:
         yield path, np.asarray(value)
-
-
-def _for_mat(value: Any) -> Any:
-    if isinstance(value, dict) and value.keys() == {"diagonal"}:
-        from scipy import sparse
-
-        return sparse.diags_array(value["diagonal"], format="csc")
-    if isinstance(value, dict):
-        return {name: _for_mat(item) for name, item in value.items()}
-    if isinstance(value, list) and value and isinstance(value[0], str | dict):
-        return np.fromiter(map(_for_mat, value), dtype=object)  # a cell array
-    if value is None:
-        return np.zeros((0, 0))
-    # MATLAB's integers round whatever they are combined with.
-    return value if isinstance(value, str | bool) else np.asarray(value, dtype=np.float64)

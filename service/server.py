@@ -1,6 +1,7 @@
 """Starting the server, and stopping it in good order."""
 
 import gc
+import os
 import socket
 from importlib.util import find_spec
 from types import FrameType
@@ -17,6 +18,8 @@ from service.storage.store import Store
 
 def serve(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. If it cannot start, exit with the reason."""
+    if os.name != "posix":
+        raise SystemExit("ldsfit: The server runs on Linux and macOS. On Windows, use Docker or WSL.")
     logs.configure(settings.log_level)
     try:
         _check_cluster_settings(settings)

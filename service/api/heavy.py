@@ -1,7 +1,6 @@
 """Heavy requests: each runs in a child process under the same limits as a fit, and ends if its client leaves."""
 
 import asyncio
-import mmap
 import threading
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -16,6 +15,7 @@ from service.errors import BusyError
 from service.exports import write_returned
 from service.settings import Settings
 from service.storage.blobs import Scratch
+from service.storage.bundle import mapped
 from service.workers.pool import Pool
 from service.workers.process import Limits
 
@@ -77,9 +77,7 @@ class Heavy:
         """Answer with the file that `write(path, *arguments)` makes."""
         with self._scratch.file() as path:
             await self.call(request, write, path, *arguments)
-            with path.open("rb") as file:
-                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return streamed([memoryview(content)], media_type, headers)
+            return streamed([memoryview(mapped(path))], media_type, headers)
 
     def close(self) -> None:
         self.pool.close()

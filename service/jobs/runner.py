@@ -101,7 +101,7 @@ class Runner:
 
         timeout = orjson.loads(run.options).get("timeout")
         seconds = timeout + _GRACE_SECONDS if timeout else self._settings.max_seconds
-        dataset = self._patiently(watch, store.dataset_files, run.owner, run.dataset)
+        dataset = self._patiently(watch, store.files_of, run.dataset)
         with self._memory(run.memory, watch), store.scratch.file() as path:
             result = ResultFile(path)
             child.use_threads(self._threads())

@@ -50,10 +50,14 @@ def write_bundle(path: Path, tree: dict[str, Any]) -> None:
         file.writelines([_PREFIX.pack(_SIGNATURE, VERSION, len(header)), header, *pieces])
 
 
+def mapped(path: Path) -> mmap.mmap:
+    with path.open("rb", buffering=0) as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def read_bundle(path: Path, *names: str) -> dict[str, Any]:
     """The named branches of the tree, or all. Arrays are read-only, and outlive the deletion of the file."""
-    with path.open("rb", buffering=0) as file:
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    content = mapped(path)
     signature, version, length = _PREFIX.unpack_from(content)
     if signature != _SIGNATURE or version > VERSION:
         raise ConflictError(

@@ -20,7 +20,9 @@ _ID = re.compile("[0-9a-f]{32}")
 class Database:
     def __init__(self, settings: Settings):
         url = settings.database_url
-        self._engine = _postgresql(url.get_secret_value()) if url else _sqlite(settings.data_dir)
+        self._engine = _postgresql(url.get_secret_value()) if url else _sqlite(settings.data_dir, "FULL")
+        # Only a power cut can undo an unsynced SQLite commit, and no embedded run outlives one.
+        self._unsynced = self._engine if url else _sqlite(settings.data_dir, "NORMAL")
         self._is_sqlite = url is None
         # SQLite's writers sleep while they wait for each other. A lock hands over at once.
         self._one_writer: AbstractContextManager[Any] = nullcontext() if url else threading.Lock()
@@ -40,8 +42,10 @@ class Database:
         return self.rows(query.order_by(table.c.number.desc()).limit(limit))
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        with _translated(), self._one_writer, self._engine.begin() as connection:
+    def transaction(self, durable: bool = True) -> Iterator[Connection]:
+        """What matters only while a run lives need not be `durable`, which spares a wait for the disk."""
+        engine = self._engine if durable else self._unsynced
+        with _translated(), self._one_writer, engine.begin() as connection:
             yield connection
 
     def migrate(self) -> None:
@@ -62,6 +66,7 @@ class Database:
                 ) from None
 
     def close(self) -> None:
+        self._unsynced.dispose()
         self._engine.dispose()
 
 
@@ -70,13 +75,15 @@ def as_id(text: str) -> str:
     return text if _ID.fullmatch(text) else ""
 
 
-def _sqlite(folder: Path) -> Engine:
+def _sqlite(folder: Path, synchronous: str) -> Engine:
     url = URL.create("sqlite", database=str(folder / "ldsfit.sqlite"))
     engine = create_engine(url, pool_size=8, max_overflow=-1, pool_use_lifo=True, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        connection.executescript(
+            f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA foreign_keys=ON"
+        )
 
     return engine
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import engine
 from service.results import Tree, members, narrow, to_json, to_tree
-from service.storage.bundle import read_bundle, write_bundle
+from service.storage.bundle import mapped, read_bundle, write_bundle
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,12 @@ class DatasetFiles:
     def load(self) -> engine.Series:
         """The values are memory-mapped."""
         about = read_bundle(self.about, "lengths", "variables")
-        values = np.load(self.values, mmap_mode="r").reshape(-1, len(about["variables"]))
+        shape = int(about["lengths"].sum()), len(about["variables"])
+        # The header is skipped, not parsed: `np.load` takes as long as a tenth of a tiny fit.
+        content = mapped(self.values)
+        start = 10 if content[6] == 1 else 12
+        start += int.from_bytes(content[8:start], "little")
+        values = np.frombuffer(content, "<f8", shape[0] * shape[1], start).reshape(shape)
         return engine.Series(values, about["lengths"], about["variables"])
 
     def truth(self) -> "engine.Model | None":

@@ -105,7 +105,7 @@ class Fits:
 
     def claim(self, fit: str) -> FitRow | None:
         """Start a new attempt, which shuts out any earlier one. None if the fit has ended or is gone."""
-        with self._database.transaction() as connection:
+        with self._database.transaction(durable=False) as connection:
             return connection.execute(_CLAIM, {"fit": fit, "started_at": time.time()}).first()
 
     def status_of(self, run: FitRow) -> str | None:
@@ -141,7 +141,7 @@ class Fits:
 
     def _change(self, run: FitRow, values: dict[str, Any], outcomes: list[str]) -> bool:
         """Write only while this run holds the fit, and say whether it did."""
-        with self._database.transaction() as connection:
+        with self._database.transaction(durable=bool(outcomes)) as connection:
             held = (
                 connection.execute(_UPDATE_HELD, {"fit": run.id, "held": run.attempt, **values}).rowcount > 0
             )

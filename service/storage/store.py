@@ -81,6 +81,10 @@ class Store:
 
     def dataset_files(self, owner: str, dataset: str) -> DatasetFiles:
         self._owned(_FIND_DATASET, owner, dataset)
+        return self.files_of(dataset)
+
+    def files_of(self, dataset: str) -> DatasetFiles:
+        """Of a dataset that is known to exist, as a fit's does."""
         return DatasetFiles(*map(self.blobs.path, _dataset_keys(dataset)))
 
     def delete_dataset(self, owner: str, dataset: str, cascade: bool) -> None:

@@ -150,3 +150,11 @@ def test_the_air_quality_file_is_fitted_untouched(http, shared_data):
     result = http.get(f"/v1/fits/{fit}/result").json()
     assert result["model"]["A"]["shape"] == [23, 4, 4]
     assert result["diagnostics"]["converged"]
+
+
+def test_an_npy_with_a_long_header_and_bytes_to_spare_is_read_exactly(http):
+    x, buffer = walk(), io.BytesIO()
+    np.lib.format.write_array(buffer, x, version=(2, 0))
+    np.testing.assert_array_equal(
+        values(http, upload(http, buffer.getvalue() + bytes(24))).json()["values"], x
+    )

@@ -1,6 +1,7 @@
 """Results: the same as the engine's, narrowed, and exported."""
 
 import io
+import json
 import shutil
 import subprocess
 
@@ -69,6 +70,16 @@ def test_octave_loads_the_mat_files(http, paths, tmp_path):
     assert (name, method) == ("x2", "st-lds")
     assert float(entry) == dense(http.get(paths["st-lds"]).json()["model"]["A"])[2, 1, 1]
     assert float(noise) == dense(http.get(paths["em"]).json()["model"]["R"])[1, 1]
+
+
+@pytest.mark.skipif(not shutil.which("octave-cli"), reason="needs Octave")
+def test_names_beyond_ascii_survive_in_a_mat_file(http, tmp_path):
+    names = ["débit °C", "温度", "µ"]
+    fit = fitted(http, upload(http, json.dumps({"variables": names, "values": X.tolist()})), **QUICK)
+    (tmp_path / "fit.mat").write_bytes(http.get(f"/v1/fits/{fit}/result", params={"format": "mat"}).content)
+    command = ["octave-cli", "--eval", "load fit.mat; printf('%s\\n', model.variables{:})"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).stdout.decode().splitlines() == names
+    assert list(matlab.loadmat(tmp_path / "fit.mat", simplify_cells=True)["model"]["variables"]) == names
 
 
 def test_fields_narrow_a_result_and_the_changes_rebuild_it(http, paths):
