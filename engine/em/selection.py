@@ -8,15 +8,19 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from engine.em.iterate import solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
-from engine.em.problem import Problem
+from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.start import Start, rotated, start
 from engine.progress import Monitor
 from engine.result import Candidate
 
-CRITERION = "BIC on all the data, with each non-zero entry of A counted as a parameter"
+CRITERION = (
+    "BIC, with each non-zero of A counted, and with a lower price for entries of C where the data are wide"
+)
 
 _LADDER = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 42, 60, 84, 120)
 # A candidate need only be right to a small share of what sets it apart from the next: a state, or an entry of A.
@@ -25,6 +29,9 @@ _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS = 0.5, 25
 # Chance alone gives the gradient in A entries of about √steps. The grid starts at this share of that.
 _FIRST_LAMBDA = 0.5
 _MOST_HALVINGS = 6
+# With as many channels as steps, BIC drops states that predict well. A state made of noise then gains at most
+# about 1.6 for each channel, so a little over AIC's 2 is price enough for an entry of C.
+_WIDE_PRICE = 2.4
 
 
 @dataclass(frozen=True)
@@ -99,10 +106,21 @@ def choose(problem: Problem, monitor: Monitor) -> Choice:
 
 def _scored(problem: Problem, rough: _Rough, l1: float) -> Candidate:
     found = rough.parameters
-    # With A = 0 the first state's mean reaches no later step. Not charging for it keeps white noise white.
-    size = problem.free_parameters(found, found.nonzeros) - (0 if found.nonzeros else found.layout.states)
-    bic = 2 * (problem.unit_cost - rough.log_likelihood) + math.log(problem.panel.rows) * size
+    size = problem.free_parameters(found, found.nonzeros)
+    steps, channels = problem.panel.rows, problem.panel.channels
+    rebate = max(math.log(steps) - _WIDE_PRICE, 0) * min(channels / steps, 1) * found.C.size
+    bic = 2 * (problem.unit_cost - rough.log_likelihood) + math.log(steps) * size - rebate
+    if found.layout.states == 1 and not found.nonzeros:
+        bic = min(bic, _stateless_bic(problem, size - channels - 1 - found.D.size - found.B.size))
     return Candidate(loss=bic, lambda_=float(l1), states=found.layout.states, nonzeros=found.nonzeros)
+
+
+def _stateless_bic(problem: Problem, size: int) -> float:
+    """Of independent white noise, for which one state with A = 0 stands in, as every model has a state."""
+    counts, squares = problem.panel.schedule.counts, problem.panel.squares
+    variances = np.maximum(squares / counts, NOISE_FLOOR)
+    deviance = counts @ np.log(2 * np.pi * variances) + squares @ (1 / variances)
+    return float(deviance + 2 * problem.unit_cost + math.log(problem.panel.rows) * size)
 
 
 def _row(origin: Origin, l1: float) -> Candidate:
@@ -117,11 +135,12 @@ def _grid(origin: Origin) -> list[Candidate]:
     while rows[-1].nonzeros and rows[-1].loss < min(row.loss for row in rows) + margin:
         high *= 2
         rows.append(_row(origin, high))
-    if not rows[-1].nonzeros:
+    if origin.states == 1 or not rows[-1].nonzeros:
         # Further iterations might still lift A off zero at the λ that first reached it.
-        rows[-1] = _row(origin, max(high, origin.start.lambda_max, steps))
+        rows = [row for row in rows if row.nonzeros]
+        rows.append(_row(origin, max(2 * high, origin.start.lambda_max, steps)))
     for _ in range(_MOST_HALVINGS):
-        if len(rows) > 1 and rows[0].loss >= min(row.loss for row in rows[1:]) - 2 * _LAMBDA_TOLERANCE:
+        if len(rows) == 1 or rows[0].loss >= min(row.loss for row in rows[1:]) - 2 * _LAMBDA_TOLERANCE:
             break
         low /= 2
         rows.insert(0, _row(origin, low))

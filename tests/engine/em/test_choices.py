@@ -18,8 +18,14 @@ def test_the_true_number_of_states_is_chosen(A):
     assert fit.options.states == chosen.states == len(np.atleast_2d(A))
     assert chosen.lambda_ == fit.options.lambda_
     assert chosen.loss == min(row.loss for row in fit.diagnostics.path)
-    assert chosen.loss == pytest.approx(fit.diagnostics.bic, abs=10)
+    rebate = (np.log(500) - 2.4) * 40 / 500 * fit.model.C.size
+    assert chosen.loss == pytest.approx(fit.diagnostics.bic - rebate, abs=10)
     assert fit.diagnostics.converged
+
+
+@pytest.mark.parametrize(("steps", "channels"), [(30, 30), (100, 100), (20, 1000), (300, 300)])
+def test_wide_data_get_no_states_made_of_noise(steps, channels):
+    assert engine.fit(simulate(1, 1, steps, channels, TWO_STATES), method="em").options.states == 2
 
 
 def test_the_limit_of_the_search_is_reported():
@@ -43,8 +49,8 @@ def test_the_grid_reaches_past_the_best_lambda(A):
     assert min(tried) < fit.options.lambda_ < max(tried)
 
 
-@pytest.mark.parametrize("channels", [1, 5, 30])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("channels", [1, 10, 50, 500])
+@pytest.mark.parametrize("seed", range(5))
 def test_white_noise_gets_no_dynamics(seed, channels):
     assert not engine.fit(np.random.default_rng(seed).normal(size=(300, channels)), method="em").model.A.any()
 
