@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint bench paper
+.PHONY: serve kernels test lint bench paper
 
 serve: .venv/installed-base .venv/kernels
 	$(BIN)/ldsfit serve $(ARGS)
 
 # Compiling first lets the parallel test processes share one set of kernels.
-test: .venv/installed-test .venv/kernels
+kernels: .venv/installed-base .venv/kernels
 	$(BIN)/python -c 'import engine; engine.warm_up()'
+
+test: .venv/installed-test kernels
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-lint

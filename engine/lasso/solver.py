@@ -7,8 +7,6 @@ the cube of the support. So ADMM runs until it has spent what the working set wo
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from engine.lasso.admm import Admm
 from engine.lasso.palm import Palm
 from engine.lasso.problem import Curvature, Point, Problem

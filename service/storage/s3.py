@@ -16,6 +16,7 @@ from service.settings import Settings
 from service.storage.blobs import FolderBlobs, Scratch, lost, sync
 
 _IN_USE_SECONDS = 600  # a copy that was asked for this recently may be about to be opened
+_UNUSED_SECONDS = 86400  # so that what another machine has deleted does not stay here
 
 
 class S3Blobs(FolderBlobs):
@@ -57,7 +58,7 @@ class S3Blobs(FolderBlobs):
             self._store.put("probe", b"")  # a read could not tell a missing bucket from a missing key
 
     def tidy(self) -> None:
-        """Drop the least recently used copies that do not fit in the cache."""
+        """Drop the least recently used copies that do not fit in the cache, and those long unused."""
         copies = []
         for copy in self.folder.iterdir():
             with suppress(FileNotFoundError):
@@ -66,7 +67,7 @@ class S3Blobs(FolderBlobs):
         kept = 0
         for used, size, copy in sorted(copies, reverse=True):
             kept += size
-            if kept > self._cache_size and used < time.time() - _IN_USE_SECONDS:
+            if time.time() - used > (_IN_USE_SECONDS if kept > self._cache_size else _UNUSED_SECONDS):
                 copy.unlink(missing_ok=True)
 
     def _download(self, key: str, copy: Path) -> None:

@@ -1,12 +1,17 @@
 """What only the cluster form does: several replicas, and the loss of a worker, the scheduler or the database."""
 
 import json
+import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
 
+from service.settings import Settings
+from service.storage.store import Store
 from tests.service.calls import ENDLESS, QUICK, ended, fitted, refusal, slow_data, submit, upload, walk
 from tests.service.servers import until
 
@@ -91,3 +96,17 @@ def test_the_scheduler_speaks_only_tls_and_nothing_listens_beyond_loopback(backe
     for program in *cluster.programs, backends.s3, backends.postgres:
         sockets = psutil.Process(program.process.pid).net_connections()
         assert {link.laddr.ip for link in sockets if link.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_the_cache_drops_old_copies_and_fetches_them_again(cluster, tmp_path, monkeypatch):
+    for name, value in cluster.environment.items():
+        monkeypatch.setenv(name, value)
+    with closing(Store(Settings(data_dir=tmp_path, cache_size=10))) as store:
+        for key, age in {"fresh": 0, "fits": 1000, "spills": 2000}.items():
+            with store.scratch.file() as file:
+                file.write_text(key)
+                store.blobs.put(key, file)
+            os.utime(store.blobs.folder / key, (time.time() - age,) * 2)
+        store.blobs.tidy()
+        assert {copy.name for copy in store.blobs.folder.iterdir()} == {"fresh", "fits"}
+        assert store.blobs.path("spills").read_text() == "spills"

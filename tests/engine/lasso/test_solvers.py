@@ -19,7 +19,7 @@ def violation(x, gradient, thresholds):
 
 
 def explicit_violation(problem, delta):
-    curvature, (count, _, width) = problem.curvature, delta.shape
+    curvature, count = problem.curvature, len(delta)
     hessian = np.einsum("ku,kjl->kjul", np.eye(count), curvature.gram)
     hessian -= np.einsum("kj,ul->kjul", curvature.shared, curvature.shared)
     spread = decay_matrix(curvature.decay.name, count)
