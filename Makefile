@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without cached bytecode, every worker process would take seconds longer to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: serve kernels test lint bench paper
 

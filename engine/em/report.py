@@ -11,6 +11,7 @@ from engine.em.problem import Problem
 from engine.em.selection import CRITERION, Choice
 from engine.kalman import backward
 from engine.kalman.square_root import root
+from engine.kalman.state_space import filter_states, needs_square_roots
 from engine.models import StateSpaceModel
 from engine.result import Diagnostics, Fit, Loss
 from engine.series import Array
@@ -21,8 +22,12 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
     found, log_likelihood = point.parameters, point.forward.log_likelihood - shift
     turn, carried = _canonical_order(problem, found), persistence(problem, point)
     penalty = problem.penalty(choice.l1, choice.states).of(found)
+    model = _model(problem, found, turn, inflation(problem, found, carried))
+    if needs_square_roots(model):
+        log_likelihood = filter_states(model, problem.data).log_likelihood
+        shift = point.forward.log_likelihood - log_likelihood
     return Fit(
-        _model(problem, found, turn, inflation(problem, found, carried)),
+        model,
         Loss(
             log_likelihood=log_likelihood,
             nll=-log_likelihood / problem.panel.rows,

@@ -63,7 +63,8 @@ def _means(correction: Array, table: Array, entry: Indices, firsts: Indices, coh
 @kernel
 def _covariances(forward: Array, entry: Indices, firsts: Indices, cohorts: Indices) -> tuple[Array, Indices]:
     size = forward.shape[2]
-    table, used = np.empty((min(2 * len(forward), len(entry)), 2, size, size)), 0
+    table: Array = np.empty((min(2 * len(forward), len(entry)), 2, size, size))
+    used = 0
     smoothed_entry, gain_t = np.empty(len(entry), np.int64), np.empty((size, size))
     for cohort in range(len(cohorts)):
         first, length = firsts[cohorts[cohort, 0]], cohorts[cohort, 2]

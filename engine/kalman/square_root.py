@@ -64,7 +64,8 @@ def _filter(
 ) -> tuple[float, Array, Array, Array, Array, Indices]:
     (rows, p), size = y.shape, len(mean)
     predicted, following, correction = np.empty((rows, size)), np.empty((rows, size)), np.empty((rows, size))
-    table, used, entry = np.empty((32, 5, size, size)), 0, np.empty(rows, np.int64)
+    table: Array = np.empty((32, 5, size, size))
+    used, entry = 0, np.empty(rows, np.int64)
     array, U = np.empty((p + 2 * size, p + 2 * size)), np.empty((size, size))
     channels, innovation = np.empty(p, np.int64), np.empty(p)
     log_likelihood, constant, seen = 0.0, 0.0, 0

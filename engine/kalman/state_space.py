@@ -16,6 +16,8 @@ from engine.kalman.schedule import Schedule, plan
 from engine.models import StateSpaceModel, mean_at
 from engine.series import Array, Data, Indices, listed, row_steps
 
+_FEW_CHANNELS = 32  # a step of the square-root filter costs their cube
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -92,6 +94,13 @@ def baseline(model: StateSpaceModel, data: Data) -> Array:
     return mean if model.D is None else mean + _inputs(model, data) @ model.D.T
 
 
+def needs_square_roots(model: StateSpaceModel) -> bool:
+    """Whether one of a few channels has so little noise that the information form would lose half its digits."""
+    return len(model.C) <= _FEW_CHANNELS and bool(
+        (1e6 * model.R.diagonal() < np.einsum("ij,ij->i", model.C @ model.Q, model.C)).any()
+    )
+
+
 def _schedule(data: Data) -> Schedule:
     return plan(data.y, data.lengths, complete=not data.missing_y.any())
 
@@ -99,6 +108,8 @@ def _schedule(data: Data) -> Schedule:
 def _is_wide(model: StateSpaceModel) -> bool:
     """Whether the information form applies, whose cost is linear in the channels."""
     if not sparse.issparse(model.R) or model.S is not None or model.R.diagonal().min() <= 0:
+        return False
+    if needs_square_roots(model):
         return False
     spectra = np.linalg.eigvalsh(np.stack([model.Q, model.initial_covariance]))
     return bool(spectra.min() > 1e-6 * spectra.max())

@@ -120,7 +120,8 @@ def _segment(running: _Running, critical: float) -> Indices:
         if split:
             is_edge[split], judged_on[split] = True, stop - first
             stretches.extend([(first, split), (split, stop)])
-    edges, first = np.flatnonzero(is_edge), np.int64(0)
+    edges = np.flatnonzero(is_edge)
+    first = edges[0]
     for index in range(1, len(edges) - 1):
         stop = edges[index + 1]
         if judged_on[edges[index]] != stop - first:
