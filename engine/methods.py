@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 from pydantic import ValidationError
 
+from engine import threads
 from engine.em.options import EmOptions
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
@@ -76,8 +77,9 @@ def run(data: Data, options: FitOptions, progress: Listener | None = None) -> "F
     from engine.analysis.diagnostics import with_diagnostics
 
     monitor = Monitor(progress, options.timeout)
-    check(data, options)
-    result = with_diagnostics(METHODS[options.method].family.fit(data, options, monitor), data)
+    with threads.blas(threaded=False):
+        check(data, options)
+        result = with_diagnostics(METHODS[options.method].family.fit(data, options, monitor), data)
     columns = {"variables": list(data.variables), "inputs": list(data.inputs)}
     return replace(
         result,

@@ -6,10 +6,11 @@ import numpy as np
 
 from engine.compiled import kernel
 from engine.result import Notice
-from engine.series import Array, Data, Indices, listed
+from engine.series import Array, Data, Indices, listed, read_only
 
 # A step that fewer series reach takes the pooled mean: its own would be mostly noise.
 FEW_SERIES = 5
+_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,11 @@ class Scaling:
 
 def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> Scaling:
     """Measure read-only `values` (rows, n), for a `center` of "step", "global" or "none"."""
-    groups = int(np.diff(offsets).max()) if center == "step" else 1
+    if center == "step":
+        groups = int(np.diff(offsets).max())
+    else:  # rows are dealt to groups all the same, which makes the inner loop long
+        groups = min(1 + _RUN // (values.shape[1] + 1), 1 + len(values) // 64)
+        offsets = read_only(np.append(np.arange(0, len(values), groups), len(values)), np.int64)
     origin, counts, sums, squares = _moments(values, offsets, groups)
     seen = np.maximum(counts, 1)
     own = origin + sums / seen
@@ -67,24 +72,21 @@ def flat_notices(data: Data, y: Scaling, u: Scaling) -> list[Notice]:
 
 @kernel
 def _moments(values: Array, offsets: Indices, groups: int) -> tuple[Array, Array, Array, Array]:
-    """Counts, sums and squares by step (or in one group), about each group's first value for accuracy."""
-    width = values.shape[1]
-    origin = np.full((groups, width), np.nan)
-    counts, sums, squares = np.zeros((groups, width)), np.zeros((groups, width)), np.zeros((groups, width))
+    """Counts, sums and squares by step, about each step's first value for accuracy."""
+    cells, width, size = values.ravel(), values.shape[1], groups * values.shape[1]
+    origin, counts, sums, squares = np.full(size, np.nan), np.zeros(size), np.zeros(size), np.zeros(size)
     for series in range(len(offsets) - 1 if width else 0):
-        for row in range(offsets[series], offsets[series + 1]):
-            group = row - offsets[series] if groups > 1 else 0
-            for column in range(width):
-                value, first = values[row, column], origin[group, column]
-                first = value if np.isnan(first) else first
-                origin[group, column] = first
-                seen = not np.isnan(value)
-                shifted = value - first if seen else 0.0
-                counts[group, column] += seen
-                sums[group, column] += shifted
-                squares[group, column] += shifted * shifted
-    for group in range(groups):
-        for column in range(width):
-            if counts[group, column] == 0:
-                origin[group, column] = 0.0
-    return origin, counts, sums, squares
+        own = cells[offsets[series] * width : offsets[series + 1] * width]
+        for cell in range(len(own)):
+            value, first = own[cell], origin[cell]
+            first = value if np.isnan(first) else first
+            origin[cell] = first
+            seen = not np.isnan(value)
+            shifted = value - first if seen else 0.0
+            counts[cell] += 1.0 if seen else 0.0
+            sums[cell] += shifted
+            squares[cell] += shifted * shifted
+    for cell in range(size):
+        origin[cell] = origin[cell] if counts[cell] else 0.0
+    shape = (groups, width)
+    return origin.reshape(shape), counts.reshape(shape), sums.reshape(shape), squares.reshape(shape)

@@ -1,9 +1,11 @@
 """Compiling every kernel, or loading it from the disk cache, before anyone waits for it."""
 
+from engine import threads
 from engine.analysis import warm_up as analysis
 from engine.methods import METHODS
 
 
+@threads.blas(threaded=False)
 def warm_up() -> None:
     for family in dict.fromkeys(method.family for method in METHODS.values()):
         for data, fit in family.warm_up():

@@ -40,7 +40,8 @@ def update_channels(
     ridge = None
     if penalty.ridge is not None:
         ridge = _Ridge(2 * penalty.ridge * noise, np.vstack([old.L, np.zeros_like(old.B.T)]))
-    _newton_steps(panel, sums, ridge, old.loadings, gradient.loadings, new.loadings)
+    with panel.threaded():
+        _newton_steps(panel, sums, ridge, old.loadings, gradient.loadings, new.loadings)
     before, after = _take_steps(
         old.loadings, sums.data, panel.squares, noise, gradient.loadings, new.loadings
     )

@@ -32,7 +32,8 @@ def run_filter(panel: Panel, parameters: Parameters) -> Forward:
     schedule, precision = panel.schedule, np.exp(-parameters.log_noise)
     root = np.sqrt(precision)
     weighted = parameters.loadings * root[:, None]
-    J = information.pattern_products(weighted, schedule)
+    with panel.threaded():
+        J = information.pattern_products(weighted, schedule)
     b = panel.times(weighted, root)
     deviance = panel.squares @ precision + schedule.counts @ (parameters.log_noise + _LOG_2PI)
     if inputs:

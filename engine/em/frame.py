@@ -14,9 +14,9 @@ import numpy as np
 from engine.compiled import kernel
 from engine.em.parameters import Parameters
 from engine.em.quasi_newton import remember, two_loops
-from engine.kalman.small import invert, product, transpose
 from engine.lasso.single import solve_dense, workspace
 from engine.series import Array
+from engine.small import invert, product, transpose
 
 _LATER, _CROSS, _EARLIER = range(3)
 # A step costs d³. With very many states, the next iteration goes on from where this one stops.
@@ -92,7 +92,7 @@ def _descend(objective: _Objective, M: Array, A: Array, accuracy: float, most: i
     step = _first_step(here.gradient, turning, objective.steps)
     enough = max(min(accuracy, -5e-3 * np.dot(step, here.gradient)), 1e-13 * objective.steps)
     for _ in range(most):
-        move = two_loops(pairs, curvatures, count, here.gradient, step)
+        move = two_loops(pairs, curvatures, count, here.gradient.copy(), step.copy())
         if not -0.5 * np.dot(move, here.gradient) > enough:
             break
         there = _line_search(objective, here, move)

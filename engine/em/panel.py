@@ -1,9 +1,11 @@
 """The data as EM sees them: centred, in units of each channel's spread, and zero in the gaps."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
 
+from engine import threads
 from engine.kalman.schedule import Schedule, plan
 from engine.models import mean_at
 from engine.scaling import Scaling
@@ -13,6 +15,8 @@ from engine.series import Array, Data, Indices, row_steps
 COPY_CELLS = 1 << 22
 # Taking off a mean of more spreads than this after a product would lose too many digits.
 _LARGEST_SHIFT = 1e4
+_THREADED_CELLS = 1_000_000
+_BLOCK_CELLS = 1 << 17  # of a product that is turned while it is still in cache
 
 
 @dataclass(frozen=True)
@@ -36,21 +40,28 @@ class Panel:
     def channels(self) -> int:
         return self.values.shape[1]
 
+    def threaded(self) -> AbstractContextManager[None]:
+        """For products that run over all the channels."""
+        return threads.threaded_blas(self.values.size >= _THREADED_CELLS)
+
     def times(self, right: Array, weights: Array) -> Array:
         """Y · diag(weights) · right. Overwrites `right`."""
         right *= (weights if self.unit is None else weights / self.unit)[:, None]
-        product = self.values @ right
+        with self.threaded():
+            product = self.values @ right
         if self.shift is not None:
             product -= self.shift @ right
         return product
 
     def transposed_times(self, right: Array) -> Array:
-        """Yᵀ · right."""
-        if self.shift is None or self.unit is None:
-            return self.values.T @ right
-        # Centring `right` as well takes off the same term, since Y's columns sum to zero where there is a shift.
-        product = self.values.T @ (right - right.mean(axis=0) if self.shift.any() else right)
-        product /= self.unit[:, None]
+        """Yᵀ · right. BLAS is up to three times faster at its transpose."""
+        if self.shift is not None and self.shift.any():
+            right = right - right.mean(axis=0)  # takes off the same term, since Y's columns then sum to zero
+        product, width = np.empty((self.channels, right.shape[1])), 1 + _BLOCK_CELLS // (1 + right.shape[1])
+        with self.threaded():
+            for block in (slice(first, first + width) for first in range(0, self.channels, width)):
+                gain = 1.0 if self.unit is None else 1 / self.unit[block, None]
+                np.multiply((right.T @ self.values[:, block]).T, gain, out=product[block])
         return product
 
 

@@ -29,7 +29,8 @@ class Curvature:
         self.count = 0
 
     def improve(self, gradient: Array, step: Array) -> Array:
-        return two_loops(self._pairs, self._curvatures, self.count, gradient, step)
+        # numpy makes the copies, since it asks for huge pages and numba does not.
+        return two_loops(self._pairs, self._curvatures, self.count, gradient.copy(), step.copy())
 
 
 @kernel
@@ -49,9 +50,10 @@ def remember(pairs: Array, curvatures: Array, count: int | np.int64, before: Vis
 
 
 @kernel
-def two_loops(pairs: Array, curvatures: Array, count: int | np.int64, gradient: Array, step: Array) -> Array:
+def two_loops(pairs: Array, curvatures: Array, count: int | np.int64, rest: Array, direction: Array) -> Array:
+    """Turn `direction` from the first step into the quasi-Newton one. `rest` comes in as the gradient."""
     depth, _, size = pairs.shape
-    rest, direction, weights = gradient.copy(), step.copy(), np.empty(depth)
+    weights = np.empty(depth)
     for age in range(count - 1, max(count - depth, 0) - 1, -1):
         slot, total = age % depth, 0.0
         for i in range(size):

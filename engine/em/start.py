@@ -26,7 +26,9 @@ class Start:
 
 def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     """One M-step, with no l1 weight, that takes the components for smoothed states."""
-    scores = _with_delays(panel, _most_telling(panel, _components(panel, states, seed), states), states)
+    with panel.threaded():
+        components = _components(panel, states, seed)
+    scores = _with_delays(panel, _most_telling(panel, components, states), states)
     # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
     table = np.zeros((1, 2, states, states))
     table[0, SMOOTHED] = 0.1 * min(1, states / panel.channels) * np.eye(states)

@@ -13,8 +13,8 @@ import numpy as np
 
 from engine.compiled import kernel
 from engine.kalman.schedule import Schedule
-from engine.kalman.small import add_symmetric, copy, doubled, product, settles, transpose
 from engine.series import Array, Indices
+from engine.small import add_symmetric, copy, doubled, product, settles, transpose
 
 # The kinds of matrix in a filter's table. The last two are for the filter's own use.
 FILTERED, GAIN, REMAINDER, PREDICTED, NEXT, PRECISION = range(6)

@@ -12,8 +12,8 @@ import numpy as np
 from engine.compiled import kernel
 from engine.kalman.backward import FILTERED, GAIN, NEXT, PRECISION, PREDICTED, REMAINDER, Forward
 from engine.kalman.schedule import Schedule
-from engine.kalman.small import add_symmetric, copy, doubled, invert, product, settles, transpose
 from engine.series import Array, Indices
+from engine.small import add_symmetric, copy, doubled, invert, product, settles, transpose
 
 
 @dataclass(frozen=True)

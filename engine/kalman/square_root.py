@@ -16,8 +16,8 @@ import numpy as np
 from engine.compiled import kernel
 from engine.kalman.backward import FILTERED, GAIN, NEXT, PREDICTED, REMAINDER, Forward
 from engine.kalman.schedule import Schedule
-from engine.kalman.small import SETTLED, copy, doubled
 from engine.series import Array, Indices
+from engine.small import SETTLED, copy, doubled
 
 # No channel is taken to be more exact than this share of its signal's spread.
 _FINEST = 1e-12

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
 
 from engine.compiled import kernel
 from engine.errors import InputError
@@ -11,7 +10,8 @@ from engine.series import Array
 
 _RATIOS = {"none": 0.0, "step": 1.0}
 # Up to this many matrices a triangular product beats the FFT.
-_DIRECT_LIMIT = 768
+_DIRECT_LIMIT = 700
+_PANEL = 128
 # The geometric decay whose differences are nearest to the harmonic one's.
 _HARMONIC_LOOKALIKE = 0.55
 
@@ -80,17 +80,46 @@ class _Convolution:
 
     def __init__(self, taps: Array):
         self.taps = taps
-        lags = np.arange(len(taps))
-        self._matrix = np.asfortranarray(taps[lags[:, None] - lags]) if len(taps) <= _DIRECT_LIMIT else None
 
     def apply(self, rows: Array, transposed: bool) -> None:
-        if self._matrix is not None:
-            blas.dtrmm(1.0, self._matrix, rows.T, side=1, lower=1, trans_a=not transposed, overwrite_b=1)
+        if len(rows) <= _DIRECT_LIMIT:
+            _convolve(rows, self.taps, transposed)
             return
         size = 1 << (2 * len(rows) - 1).bit_length()
         response = np.fft.rfft(self.taps, size)[:, None]
         spectrum = np.fft.rfft(rows, size, axis=0) * (response.conj() if transposed else response)
         rows[:] = np.fft.irfft(spectrum, size, axis=0)[: len(rows)]
+
+
+@kernel
+def _convolve(rows: Array, taps: Array, backward: bool) -> None:
+    """Four rows from four at a time, on a panel of columns that stays in cache."""
+    count, last, size = len(rows), len(rows) - 1, (len(rows) + 3) // 4 * 4
+    w = np.zeros(size + 3)  # w[3 + lag]
+    for lag in range(count):
+        w[3 + lag] = taps[lag]
+    panel, out = np.zeros((size, _PANEL)), np.empty(4 * _PANEL)
+    for first in range(0, rows.shape[1], _PANEL):
+        width = min(_PANEL, rows.shape[1] - first)
+        for k in range(0, count, 4):
+            for ahead in range(k, min(k + 4, count)):
+                row = rows[last - ahead if backward else ahead, first:]
+                for c in range(width):
+                    panel[ahead, c] = row[c]
+            out[:] = 0.0
+            for s in range(0, k + 4, 4):
+                w0, w1, w2, w3 = w[k - s], w[k - s + 1], w[k - s + 2], w[k - s + 3]
+                w4, w5, w6 = w[k - s + 4], w[k - s + 5], w[k - s + 6]
+                for c in range(width):
+                    x0, x1, x2, x3 = panel[s, c], panel[s + 1, c], panel[s + 2, c], panel[s + 3, c]
+                    out[c] += w3 * x0 + w2 * x1 + w1 * x2 + w0 * x3
+                    out[c + _PANEL] += w4 * x0 + w3 * x1 + w2 * x2 + w1 * x3
+                    out[c + 2 * _PANEL] += w5 * x0 + w4 * x1 + w3 * x2 + w2 * x3
+                    out[c + 3 * _PANEL] += w6 * x0 + w5 * x1 + w4 * x2 + w3 * x3
+            for ahead in range(k, min(k + 4, count)):
+                row, sums = rows[last - ahead if backward else ahead, first:], out[(ahead - k) * _PANEL :]
+                for c in range(width):
+                    row[c] = sums[c]
 
 
 @kernel

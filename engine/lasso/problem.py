@@ -28,7 +28,7 @@ class Curvature:
         """The Hessian in A, before M, applied to `matrices` (K, n, m)."""
         _times_gram(matrices, self.gram, out)
         if self.shared is not None:
-            _subtract_shared(matrices, self.shared, out)
+            subtract_shared(matrices, self.shared, out)
         return out
 
 
@@ -100,7 +100,7 @@ def _times_gram(matrices: Array, gram: Array, out: Array) -> None:
 
 
 @kernel
-def _subtract_shared(matrices: Array, shared: Array, out: Array) -> None:
+def subtract_shared(matrices: Array, shared: Array, out: Array) -> None:
     count, rows, width = matrices.shape
     totals = np.zeros(rows)
     for k in range(count):

@@ -85,7 +85,7 @@ class Solver:
                 if not in_admm:
                     self._admm.restart(problem, point)
                 steps = min(_STRIDE, remaining)
-                delta, in_admm = self._admm.advance(steps), True
+                delta, in_admm = self._admm.advance(point, steps), True
                 allowance += steps * step_cost
             point = problem.evaluate(delta)
             remaining -= steps

@@ -11,6 +11,7 @@ from itertools import chain
 
 import numpy as np
 
+from engine import threads
 from engine.errors import FitError
 from engine.n4sid.hankel import Hankel
 from engine.n4sid.innovations import Innovations
@@ -55,8 +56,9 @@ class _Trial:
 def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
     usual, longest = block_rows_to_try(record.stretches, record.inputs, record.outputs, options)
     monitor.report("factoring the data")
-    hankel = Hankel(record, longest, monitor)
-    subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in {*usual, longest}}
+    with threads.threaded_blas(longest * (record.inputs + record.outputs) >= threads.LARGE_MATRIX):
+        hankel = Hankel(record, longest, monitor)
+        subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in {*usual, longest}}
     if options.states == "auto" or options.block_rows == "auto":
         return _Search(record, subspaces, options, monitor).best(usual, longest)
     subspace = subspaces[options.block_rows]

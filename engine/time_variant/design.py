@@ -61,7 +61,7 @@ class Design:
 
 def without_blank_ends(data: Data) -> Data:
     """Blank rows at the end of a series are padding: they say nothing, and would only slow EM down."""
-    if not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any():
+    if not data.missing_y.any() or not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any():
         return data
     steps = row_steps(data.lengths)
     lengths = np.maximum.reduceat(np.where(np.isnan(data.y).all(axis=1), 0, steps + 1), data.offsets[:-1])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine import threads
 from engine.errors import InputError
 from engine.lasso.decay import Decay
 from engine.models import TimeVariantModel
@@ -56,6 +57,11 @@ def fit(data: Data, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVa
     monitor.report("reading the data")
     data = without_blank_ends(data)
     design = plan(data, options)
+    with threads.threaded_blas(design.width >= threads.LARGE_MATRIX):
+        return _fit(data, design, options, monitor)
+
+
+def _fit(data: Data, design: Design, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVariantModel]:
     y, u = measure_data(data, design.center, options.standardize)
     sample = Sample(data, design, y, u)
     floor = VARIANCE_FLOOR * sample.spread**2

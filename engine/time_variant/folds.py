@@ -58,9 +58,8 @@ def make_folds(sample: Sample, total: Sums, seed: int) -> Folds:
     ranks = np.unique(sample.fingerprints(seed), return_inverse=True)[1]
     distinct, length = ranks.max() + 1, design.edges[-1] - design.edges[0]
     if distinct >= FOLDS or (distinct > 1 and length < _LEAST_STEPS):
-        held_out = (
-            sample.sums(series=ranks % FOLDS == fold) for fold in range(min(fold_count(design), distinct))
-        )
+        marks = [ranks % FOLDS == fold for fold in range(min(fold_count(design), distinct))]
+        held_out = sample.parts("series", marks)
         pairs, description = [(total - part, part) for part in held_out], "over whole series"
     else:
         pairs, description = _forward_pairs(sample)[-fold_count(design) :], "forward in time"
@@ -84,9 +83,11 @@ def _forward_pairs(sample: Sample) -> list[tuple[Sums, Sums]]:
     steps = np.arange(sample.data.steps) - 1
     stretch = np.clip(np.searchsorted(edges, steps, side="right") - 1, 0, len(edges) - 2)
     part = (steps - edges[stretch]) * _PARTS // np.diff(edges)[stretch]
-    training, pairs = sample.sums(steps=part < FOLDS), []
-    for index in range(FOLDS, _PARTS):
-        held_out = sample.sums(steps=part == index)
+    training, *later = sample.parts(
+        "steps", [part < FOLDS, *(part == index for index in range(FOLDS, _PARTS))]
+    )
+    pairs = []
+    for held_out in later:
         pairs.append((training, held_out))
         training = training + held_out
     return pairs

@@ -1,7 +1,5 @@
 """The data as a source of sums, in the units of the fit. Where cells are missing, the sums are expected ones."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from engine.compiled import kernel
@@ -9,23 +7,17 @@ from engine.kalman.gaps import Gaps, Posterior
 from engine.models import mean_at
 from engine.scaling import Scaling
 from engine.series import Array, Data, Indices, read_only, row_steps
+from engine.threads import side_by_side
 from engine.time_variant.design import Design
+from engine.time_variant.gather import Columns, add_moments
 from engine.time_variant.sums import Sums
 
-# Transitions gathered for one matrix product: enough for BLAS, and few enough to stay in cache.
-_BLOCK = 256
+# From this many cells on, two passes over parts of the data are worth a thread each.
+_THREADED = 200_000
 
 
-class _Columns(NamedTuple):
-    """Raw values, with what brings them to the units of the fit."""
-
-    values: Array  # (rows, n)
-    mean: Array  # (T or 1, n)
-    gain: Array  # (n,)
-
-
-def _columns(values: Array, mean: Array, scale: Array) -> _Columns:
-    return _Columns(read_only(values), np.atleast_2d(mean), 1 / scale)
+def _columns(values: Array, mean: Array, scale: Array) -> Columns:
+    return Columns(read_only(values), np.atleast_2d(mean), 1 / scale)
 
 
 class Sample:
@@ -68,7 +60,7 @@ class Sample:
         size = design.width + 1 + len(data.variables)
         moments = np.zeros((len(design.counts) + 1, size, size))
         y = self._y if self._posterior is None else self._filled
-        _accumulate(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, moments)
+        add_moments(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, moments)
         if design.first_is_noise:
             for step in np.flatnonzero(steps[: design.lags]).tolist():
                 rows = data.offsets[:-1][series & (data.lengths > step)] + step
@@ -80,13 +72,17 @@ class Sample:
             self._gaps.add_covariances(self._posterior, used, moments)
         return Sums(moments, design.width)
 
-    def halves(self) -> tuple[Sums, Sums]:
+    def parts(self, along: str, marks: list[np.ndarray]) -> list[Sums]:
+        """The `sums` for each of these marks of "series" or of "steps"."""
+        return side_by_side(lambda marked: self.sums(**{along: marked}), marks, self.data.y.size > _THREADED)
+
+    def halves(self) -> list[Sums]:
         """Two parts of each matrix's transitions that differ only by chance: by steps, or else by series."""
         if self.design.window > 1:
             marked = np.arange(self.data.steps) // max(self.design.window // 8, 1) % 2 == 0
-            return self.sums(steps=marked), self.sums(steps=~marked)
+            return self.parts("steps", [marked, ~marked])
         marked = (1009 * self.fingerprints(0, last=1)).astype(np.int64) & 1 == 0
-        return self.sums(series=marked), self.sums(series=~marked)
+        return self.parts("series", [marked, ~marked])
 
     def fingerprints(self, seed: int, last: int | None = None) -> Array:
         """(N,) a number for each series that depends on its `last` rows (or all), not on its place or units."""
@@ -96,7 +92,7 @@ class Sample:
 
 
 @kernel
-def _project(y: _Columns, offsets: Indices, last: int, by_step: Array, by_column: Array) -> Array:
+def _project(y: Columns, offsets: Indices, last: int, by_step: Array, by_column: Array) -> Array:
     totals = np.zeros(len(offsets) - 1)
     for series in range(len(totals)):
         length = offsets[series + 1] - offsets[series]
@@ -107,66 +103,3 @@ def _project(y: _Columns, offsets: Indices, last: int, by_step: Array, by_column
                 total += 0.0 if np.isnan(value) else value * by_column[j]
             totals[series] += total * by_step[step]
     return totals
-
-
-@kernel
-def _accumulate(
-    y: _Columns,
-    u: _Columns,
-    offsets: Indices,
-    series: Indices,
-    steps: np.ndarray,
-    edges: Indices,
-    moments: Array,
-) -> None:
-    """Gather each matrix's transitions block by block, and add their products to `moments`."""
-    n, inputs, lags = y.values.shape[1], u.values.shape[1], edges[0] + 1
-    z, after = np.empty((_BLOCK, n * lags + inputs)), np.empty((_BLOCK, n))
-    values, mean, gain, last_mean = y.values, y.mean, y.gain, len(y.mean) - 1
-    for first in range(0, len(series), _BLOCK):
-        for k in range(len(edges) - 1):
-            filled, reached = 0, False
-            for index in series[first : first + _BLOCK]:
-                for step in range(edges[k], min(edges[k + 1], offsets[index + 1] - offsets[index] - 1)):
-                    row, reached, usable = offsets[index] + step, True, steps[step + 1]
-                    for j in range(inputs):
-                        z[filled, n * lags + j] = (u.values[row, j] - u.mean[0, j]) * u.gain[j]
-                        usable = usable and not np.isnan(u.values[row, j])
-                    if not usable:
-                        continue
-                    for lag in range(lags):
-                        group, shift = min(step - lag, last_mean), np.uint64(lag * n)
-                        for column in range(np.uint64(n)):
-                            z[filled, shift + column] = (
-                                values[row - lag, column] - mean[group, column]
-                            ) * gain[column]
-                    group = min(step + 1, last_mean)
-                    for j in range(n):
-                        after[filled, j] = (values[row + 1, j] - mean[group, j]) * gain[j]
-                    filled += 1
-                    if filled == _BLOCK:
-                        _add_products(z, after, moments[k])
-                        filled = 0
-            if filled:
-                _add_products(z[:filled], after[:filled], moments[k])
-            if not reached:
-                break
-
-
-@kernel
-def _add_products(z: Array, y: Array, moments: Array) -> None:
-    m, n, ones = z.shape[1], y.shape[1], np.ones(len(z))
-    zz, yz, yy = np.dot(z.T, z), np.dot(y.T, z), np.dot(y.T, y)
-    z_sums, y_sums = np.dot(ones, z), np.dot(ones, y)
-    moments[m, m] += len(z)
-    for a in range(m):
-        moments[a, m] = moments[m, a] = moments[m, a] + z_sums[a]
-        for b in range(m):
-            moments[a, b] += zz[a, b]
-    for i in range(n):
-        row = m + 1 + i
-        moments[row, m] = moments[m, row] = moments[m, row] + y_sums[i]
-        for b in range(m):
-            moments[row, b] = moments[b, row] = moments[row, b] + yz[i, b]
-        for j in range(n):
-            moments[row, m + 1 + j] += yy[i, j]

@@ -10,7 +10,7 @@ from engine.lasso.solver import Solver
 from engine.progress import Monitor
 from engine.result import Candidate
 from engine.series import Array
-from engine.threads import Map, side_by_side
+from engine.threads import side_by_side
 from engine.time_variant.folds import Fold, Folds
 from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
@@ -82,16 +82,15 @@ def choose(
 ) -> Choice:
     """Try each penalty of `tops`, whose weight is its λ_max, at `weights` or on a grid of its own."""
     trials: list[Trial] = []
-    with side_by_side(folds.folds[0].training.cross.size > _THREADED) as each:
-        for index, top in enumerate(tops):
-            path: list[Trial] = []
-            for trial in _walk(folds, top, weights or top.weight * _GRID, noise, monitor, each):
-                path.append(trial)
-                done = (index + min(len(path) / 20, 0.95)) / len(tops)
-                monitor.report("choosing lambda", done, len(trials) + len(path), trial.loss)
-                if weights is None and _past_the_best(path):
-                    break
-            trials += path
+    for index, top in enumerate(tops):
+        path: list[Trial] = []
+        for trial in _walk(folds, top, weights or top.weight * _GRID, noise, monitor):
+            path.append(trial)
+            done = (index + min(len(path) / 20, 0.95)) / len(tops)
+            monitor.report("choosing lambda", done, len(trials) + len(path), trial.loss)
+            if weights is None and _past_the_best(path):
+                break
+        trials += path
     best = min(trials, key=lambda trial: trial.loss)
     chosen = min(
         (trial for trial in trials if trial.nats_behind(best) <= _TIE),
@@ -102,7 +101,7 @@ def choose(
 
 
 def _walk(
-    folds: Folds, top: Penalty, grid: Iterable[float], noise: Noise, monitor: Monitor, each: Map
+    folds: Folds, top: Penalty, grid: Iterable[float], noise: Noise, monitor: Monitor
 ) -> Iterator[Trial]:
     paths = [_FoldPath(fold, top, noise.precision, monitor) for fold in folds.folds]
 
@@ -113,7 +112,8 @@ def _walk(
 
     for weight in grid:
         penalty = replace(top, weight=float(weight))
-        misfits, squares, nonzeros = zip(*each(partial(test, penalty), paths), strict=True)
+        tested = side_by_side(partial(test, penalty), paths, paths[0].delta.size > _THREADED)
+        misfits, squares, nonzeros = zip(*tested, strict=True)
         variances = np.sum(squares, axis=0) / folds.rows
         loss, scale = _held_out_nll(noise, sum(misfits) / folds.rows, variances)
         yield Trial(penalty, loss, scale / folds.rows, variances, round(sum(nonzeros) / len(paths)))

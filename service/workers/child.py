@@ -9,9 +9,7 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
-from engine import FitError, InputError
+from engine import FitError, InputError, threads
 from service.errors import ServiceError
 
 REPORT_SECONDS = 0.1
@@ -21,12 +19,10 @@ _EXPECTED = (InputError, FitError, ServiceError, OSError)
 
 
 class Parent:
-    """The parent sends calls, and at any time `STOP` or the number of BLAS threads to use."""
+    """The parent sends calls, and at any time `STOP` or the number of threads to use."""
 
     def __init__(self, connection: Connection):
         self._connection = connection
-        self._libraries: list[tuple[Any, int]] = []
-        self._threads, self._changed = 0, False
         self._reported, self._stopped = 0.0, False
         self._reporting = threading.Lock()
 
@@ -34,10 +30,9 @@ class Parent:
         while True:
             message = self._connection.recv()
             if isinstance(message, int):
-                self._threads = message
+                threads.allow(message)
             elif message != STOP:  # one that comes between calls was too late
                 self._reported, self._stopped = time.monotonic(), False
-                self._set_threads()
                 self._connection.send(_outcome(*message))
 
     def report(self, progress: Any) -> None:
@@ -55,18 +50,7 @@ class Parent:
             if (message := self._connection.recv()) == STOP:
                 self._stopped = True
             else:
-                self._threads, self._changed = message, True
-        # BLAS must not be resized under a fit's own threads. The second thread here watches the parent.
-        if self._changed and threading.active_count() <= 2:
-            self._set_threads()
-
-    def _set_threads(self) -> None:
-        if self._threads and not self._libraries:
-            found = ThreadpoolController().select(user_api="blas").lib_controllers
-            self._libraries = [(library, library.num_threads) for library in found]
-        for library, most in self._libraries:  # `most` respects OPENBLAS_NUM_THREADS and the like
-            library.set_num_threads(min(self._threads, most))
-        self._changed = False
+                threads.allow(message)
 
 
 parent: Parent  # set in a child process only
@@ -89,7 +73,8 @@ def prepared(prepare: Any) -> None:
 
 def _outcome(function: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
     try:
-        return "value", function(*arguments)
+        with threads.blas(threaded=True):
+            return "value", function(*arguments)
     except _EXPECTED as error:
         return "error", error.with_traceback(None)
     except MemoryError:

@@ -20,8 +20,7 @@ def load_readers() -> None:
 
 
 def load_kernels(scratch: Path, warm_up: bool) -> None:
-    for module in "scipy.linalg", "service.jobs.fitting":  # so that each BLAS is there to be told its threads
-        import_module(module)
+    import_module("service.jobs.fitting")
     if not warm_up:
         return
     # One child compiles. The others wait, and then load side by side what it has cached.

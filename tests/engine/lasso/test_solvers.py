@@ -46,8 +46,11 @@ def make_problem(decay, metric, rows):
 def test_admm_converges_for_any_metric(decay, rows):
     problem = make_problem(decay, dense_precision(1, 4), rows)
     admm = Admm(problem.curvature)
-    admm.restart(problem, problem.evaluate(np.zeros((6, 4, 5))))
-    assert min(explicit_violation(problem, admm.advance(16)) for _ in range(150)) < 1e-7
+    points = [problem.evaluate(np.zeros((6, 4, 5)))]
+    admm.restart(problem, points[0])
+    for _ in range(150):
+        points.append(problem.evaluate(admm.advance(points[-1], 16)))
+    assert min(explicit_violation(problem, point.delta) for point in points) < 1e-7
 
 
 @pytest.mark.parametrize("rows", [3, 30])
