@@ -140,9 +140,8 @@ class _Stepper:
         if not (descent > 0 and (self.curvature.count or self.reach > 1)):
             return None
         for length in self.reach * 0.3 ** np.arange(_TRIALS):
-            trial = Parameters(
-                here.parameters.layout, origin + direction if length == 1 else origin + length * direction
-            )
+            move = direction if length == 1 else length * direction
+            trial = Parameters(here.parameters.layout, origin + move)
             if self.penalty.l1 and length < 1:
                 trial.vector += (1 - length) * step
             if _restrain(trial, update.target, self.penalty) and (there := self._land(trial)):

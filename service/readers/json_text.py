@@ -1,7 +1,7 @@
 """JSON and JSON Lines: a nested array, rows as objects, an object of columns, or `{values, variables}`."""
 
 import re
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from service.readers.table import from_columns
 from service.readers.text import TextFile
 
 _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|[-\d.eE+]+\s*[,\]]|null|NaN))')
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
+_ESCAPE, _STRING = re.compile(rb"\\.", re.DOTALL), re.compile(rb'"[^"]*+"?')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _BLOCK_BYTES = 1 << 20
 
 
@@ -44,7 +44,8 @@ def read_json(file: TextFile, reading: Reading) -> Table:
 
 def _check_structure(data: bytes, reading: Reading) -> int:
     """Apply the limits before any object is built, and count the documents."""
-    marks = _STRING.sub(b"", data).translate(None, _NOT_STRUCTURE)
+    # Most strings are empty once only the structure is left, and need no regular expression.
+    marks = _STRING.sub(b"", _ESCAPE.sub(b"", data).translate(None, _NOT_STRUCTURE).replace(b'""', b""))
     reading.allow_cells(marks.count(b","), "The file holds at least")
     brackets = np.frombuffer(marks.replace(b",", b""), np.uint8)
     depth = documents = 0
@@ -145,7 +146,7 @@ def _from_records(records: list[Any], reading: Reading) -> Columns:
             raise ReadError(f"Row {number} is not an object, as the first row is.")
     names = list(dict.fromkeys(chain.from_iterable(records)))
     reading.allow_cells(len(records) * len(names))
-    return _columns(names, [[record.get(name) for record in records] for name in names], reading)
+    return _columns(names, [list(map(dict.get, records, repeat(name))) for name in names], reading)
 
 
 def _transposed(rows: list[Any], width: int) -> list[list[Any]]:
