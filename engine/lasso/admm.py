@@ -37,6 +37,17 @@ class _Band(NamedTuple):
     inverses: Array
 
 
+class _Cells(NamedTuple):
+    """Flat views of what a run of steps works on, entry by entry."""
+
+    pull: Array  # difference(move) before `_shrink`, and gradient + dual + σ gap after it
+    delta: Array
+    dual: Array
+    start: Array  # Δ at the last checked point
+    gradient: Array  # there
+    thresholds: Array
+
+
 @dataclass(frozen=True)
 class _Mixing:
     """A full M."""
@@ -151,13 +162,13 @@ class _Rows:
         move = decay.accumulate(gap)  # of A, from where `start` puts it
         if self._mixing is not None:
             move = mix_rows(self._mixing.to_basis, move, np.empty_like(move))
-        flat = [array.ravel() for array in (pull, delta, dual, start, gradient, self._thresholds)]
+        cells = _Cells(*(array.ravel() for array in (pull, delta, dual, start, gradient, self._thresholds)))
         for _ in range(steps):
             self._update(decay.difference(pull, transposed=True), move, bands)
             decay.difference(pull)
-            _shrink(*flat, sigma)
+            _shrink(cells, sigma)
         np.divide(delta, self._scale, out=out[:, self._rows])
-        return _finish(gap.ravel(), old_dual.ravel(), *flat[:5], sigma)
+        return _finish(cells, sigma, old_dual.ravel(), gap.ravel())
 
     def _update(self, pull: Array, move: Array, bands: list[_Band]) -> None:
         """Replace `move` by the next one, and `pull` by the same outside M's basis."""
@@ -230,10 +241,9 @@ def _substitute(
 
 
 @kernel
-def _shrink(
-    pull: Array, delta: Array, dual: Array, start: Array, gradient: Array, thresholds: Array, sigma: float
-) -> None:
-    """Update Δ and the dual. `pull` comes in as difference(move), and leaves as gradient + dual + σ gap."""
+def _shrink(cells: _Cells, sigma: float) -> None:
+    """Update Δ and the dual."""
+    pull, delta, dual, start, gradient, thresholds = cells
     inverse = 1 / sigma
     for entry in range(len(pull)):
         wanted = start[entry] + pull[entry]
@@ -245,16 +255,8 @@ def _shrink(
 
 
 @kernel
-def _finish(
-    gap: Array,
-    old_dual: Array,
-    pull: Array,
-    delta: Array,
-    dual: Array,
-    start: Array,
-    gradient: Array,
-    sigma: float,
-) -> tuple[float, float]:
+def _finish(cells: _Cells, sigma: float, old_dual: Array, gap: Array) -> tuple[float, float]:
+    pull, delta, dual, start, gradient, _ = cells
     moved = dual_moved = 0.0
     for entry in range(len(gap)):
         gap[entry] = (pull[entry] - gradient[entry] - dual[entry]) / sigma
