@@ -11,7 +11,7 @@ from statsmodels.tsa.api import VAR
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV, KalmanSmoother
 
 import engine
-from benchmarks.harness import SHARED_DATA, Row, best_time
+from benchmarks.harness import SHARED_DATA, Row, best_time, peer_time
 from engine.analysis.diagnostics import with_diagnostics
 from engine.progress import Monitor
 
@@ -88,7 +88,7 @@ def _share(case: str, data: engine.Data, options: engine.FitOptions) -> Row:
 
 def _versus(case: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any]) -> Row:
     """Both give the same numbers, and the note says how nearly."""
-    (seconds, found), (peer_seconds, expected) = best_time(ours, BUDGET), best_time(theirs, BUDGET)
+    (seconds, found), (peer_seconds, expected) = best_time(ours, BUDGET), peer_time(theirs, BUDGET)
     difference = np.abs(np.subtract(found, expected)).max() / np.abs(expected).max()
     return Row(case, seconds, peer, peer_seconds, note=f"relative difference {difference:.0e}")
 

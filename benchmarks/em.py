@@ -9,7 +9,7 @@ import numpy as np
 
 import engine
 from benchmarks import em_peers, real_data
-from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes
+from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes, peer_time
 from engine.em.generator import generate
 from engine.series import Array
 
@@ -84,7 +84,7 @@ def _iteration(y: Any, most: int = 12, runs: int = 5, **options: Any) -> float:
 def _beside_peers(label: str, y: Array, states: int, whole: bool) -> Iterator[Row]:
     peers = _peers(y, states)
     count = 3 if y.size < 100_000 and y.shape[1] < 300 else 1
-    times = {name: best_time(partial(peer, count, 0.0), 0.5)[0] / count for name, peer in peers.items()}
+    times = {name: peer_time(partial(peer, count, 0.0), 0.5)[0] / count for name, peer in peers.items()}
     fastest, *others = sorted(times, key=times.__getitem__)
     note = "; ".join(f"{name} {times[name]:.3g} s" for name in others)
     yield Row(
@@ -101,7 +101,7 @@ def _beside_peers(label: str, y: Array, states: int, whole: bool) -> Iterator[Ro
 
 def _whole_fit(label: str, y: Array, states: int, name: str, peer: em_peers.Run) -> Row:
     """Ours, with its start and diagnostics, stopped at the first iteration that passes the peer's likelihood."""
-    peer_seconds, result = best_time(partial(peer, _PEER_ITERATIONS, _PEER_TOLERANCE))
+    peer_seconds, result = peer_time(partial(peer, _PEER_ITERATIONS, _PEER_TOLERANCE))
     goal = result()
     fit = partial(engine.fit, y, method="em", states=states, lambda_=0)
     full_seconds, full = best_time(fit)

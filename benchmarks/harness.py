@@ -4,8 +4,11 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -31,6 +34,13 @@ def best_time(work: Callable[[], Any], budget: float = 1.0, most: int = 30) -> t
         if ended - began > budget:
             break
     return best, result
+
+
+def peer_time(work: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
+    """`best_time` on one BLAS thread or on all, whichever suits the peer: threads can slow small work."""
+    with threadpool_limits(1, "blas"):
+        alone = best_time(work, budget / 2)
+    return min(alone, best_time(work, budget / 2), key=itemgetter(0))
 
 
 def peak_bytes(work: Callable[[], Any]) -> int:

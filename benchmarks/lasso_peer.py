@@ -13,7 +13,7 @@ import numpy as np
 import sklearn
 from sklearn.linear_model import lasso_path
 
-from benchmarks.harness import best_time
+from benchmarks.harness import best_time, peer_time
 
 RESIDUAL = 1e-4
 
@@ -76,7 +76,7 @@ def seconds(
 ) -> tuple[float, str]:
     """The whole fit's time. Past `budget`, the pieces solved so far stand for the rest."""
     with warnings.catch_warnings(action="ignore"), sklearn.config_context(skip_parameter_validation=True):
-        setting_up, lassos = best_time(lambda: list(pieces(x, precision, decay)), 0.3)
+        setting_up, lassos = peer_time(lambda: list(pieces(x, precision, decay)), 0.3)
         solving, began = [], time.perf_counter()
         for lasso in lassos:
             tol = lasso.loosest_tol(weight)

@@ -4,8 +4,10 @@ All get the same states and block rows, and estimate D. The peers get centred da
 nor the making of its `iddata` is timed. "Error" is that of the impulse response, relative to the true one.
 """
 
+import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -17,7 +19,7 @@ import numpy as np
 from scipy import io
 
 import engine
-from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes
+from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes, peer_time
 from engine.kalman.predictor import propagate
 from engine.series import Array
 
@@ -34,7 +36,8 @@ for algorithm = 'CF'
     if toc(began) > budget && run > 1, break; end
   end
 end
-save -v6 result.mat seconds A B C D
+blas = version('-blas');
+save -v6 result.mat blas seconds A B C D
 """
 # The input columns, the output columns, the training rows and the states.
 DAISY = {
@@ -139,8 +142,13 @@ def _octave(case: Case, budget: float) -> tuple[float, Plant]:
     with TemporaryDirectory() as folder:
         io.savemat(Path(folder, "record.mat"), {"y": y, "u": u, "budget": budget, **sizes})
         command = ["octave-cli", "--norc", "--no-history", "--eval", OCTAVE_SCRIPT]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        result = io.loadmat(Path(folder, "result.mat"))
+        results = []
+        for threads in {"OPENBLAS_NUM_THREADS": "1"}, {}:
+            subprocess.run(command, cwd=folder, env=os.environ | threads, check=True, capture_output=True)
+            results.append(io.loadmat(Path(folder, "result.mat")))
+    result = min(results, key=lambda each: each["seconds"].item())
+    if "OpenBLAS" not in result["blas"].item():
+        print(f"Octave is slowed by its BLAS ({result['blas'].item()}). Install OpenBLAS.", file=sys.stderr)
     return result["seconds"].item(), Plant(*(result[name] for name in "ABCD"))
 
 
@@ -148,7 +156,7 @@ def _sippy(case: Case, budget: float) -> tuple[float, Any]:
     from sippy_unipi import system_identification
 
     options = {"SS_f": case.block_rows, "SS_fixed_order": case.states, "SS_D_required": True}
-    return best_time(partial(system_identification, *case.centred(), "N4SID", **options), budget)
+    return peer_time(partial(system_identification, *case.centred(), "N4SID", **options), budget)
 
 
 def _nfoursid(case: Case, budget: float) -> tuple[float, Plant]:
@@ -164,7 +172,7 @@ def _nfoursid(case: Case, budget: float) -> tuple[float, Plant]:
         model = method.system_identification(case.states)[0]
         return Plant(model.a, model.b, model.c, model.d)
 
-    return best_time(identify, budget)
+    return peer_time(identify, budget)
 
 
 def _generate(

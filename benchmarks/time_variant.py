@@ -52,7 +52,7 @@ def beside_scikit_learn(random: np.random.Generator, quick: bool) -> Iterator[Ro
         ("paper n=32 T=32, diagonal Σ⁻¹", paper_data(random, 2000, 32, 32)[0], np.eye(32), [2e-3, 2e-4]),
         ("correlated n=40 T=24, diagonal Σ⁻¹", correlated, np.eye(40), [1e-3, 5e-5]),
     ]
-    ratios = []
+    times = []
     for name, x, precision, weights in cases[:1] if quick else cases:
         for decay in "harmonic", "step", "none":
             method = {"method": "l1-lds"} if decay == "none" else {"method": "st-lds", "decay": decay}
@@ -62,11 +62,11 @@ def beside_scikit_learn(random: np.random.Generator, quick: bool) -> Iterator[Ro
                 peer, scaled = lasso_peer.seconds(x, precision, decay, weight, budget=6)
                 found = fit.diagnostics
                 note = f"{found.sparsity:.0%} zeros, residual {found.optimality:.0e} λ. {scaled}"
-                ratios.append(peer / seconds)
+                times.append((seconds, peer))
                 case = f"{name}, {'l1-lds' if decay == 'none' else decay}, λ={weight:g}"
                 yield Row(case, seconds, "scikit-learn", peer, note=note)
-    mean = float(np.exp(np.mean(np.log(ratios))))
-    yield Row("geometric mean of the ratios above, as if ours took 1 s", 1, "scikit-learn", mean)
+    ours, theirs = np.exp(np.log(times).mean(axis=0))
+    yield Row("geometric mean of the cases above", ours, "scikit-learn", theirs)
 
 
 def each_option(random: np.random.Generator) -> Iterator[Row]:

@@ -9,6 +9,7 @@ import contextlib
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ def run_python(code, names):
 
 def run_shell(code, variables):
     """`variables` is a file that carries the shell's variables from one block to the next."""
+    if not (shutil.which("curl") and shutil.which("jq")):
+        pytest.skip("the shell examples need `curl` and `jq`")
     variables.touch()
     command = ["bash", "-c", SHELL_START + code, "example", variables]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
