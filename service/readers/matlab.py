@@ -59,19 +59,19 @@ def _as_vector(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
 
 def _unpacked_size(path: Path, reading: Reading) -> int:
     """Walk the file's elements. scipy would unpack any size, and trust it before its checksum is seen."""
-    total = 0
+    total, packed = 0, path.stat().st_size
     with path.open("rb") as file:
         order = "<" if file.read(_HEADER_BYTES).endswith(b"IM") else ">"
         while tag := file.read(8):
             kind, size = struct.unpack(f"{order}II", tag)
             end = file.tell() + size
-            if end > path.stat().st_size:
+            if end > packed:
                 raise ReadError("The file is cut short: an array runs past its end.")
             if kind == _COMPRESSED:
                 stream = zlib.decompressobj()
                 while block := file.read(min(_BLOCK_BYTES, end - file.tell())):
                     total += len(stream.decompress(block))
-                    reading.allow_unpacked(total)
+                    reading.allow_unpacking(total, file.tell() / packed, packed)
             else:
                 total += size
                 _check_tags(file, end, order)

@@ -10,6 +10,7 @@ from service.readers.layout import Layout
 from service.readers.options import ReadLimits, ReadOptions
 
 MOST_LISTED = 1000  # entries in any one list of the layout
+_BOMB_RATIO = 100
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,17 @@ class Reading:
             raise TooLargeError(
                 f"The file unpacks to more than the limit of {self.limits.max_decompressed_bytes:,} bytes "
                 "(`max_decompressed_bytes`). Upload a part of the data, or raise the limit."
+            )
+
+    def allow_unpacking(self, size: int, share: float, packed: int) -> None:
+        """`size` bytes have come from this `share` of a file of `packed` bytes, which states no total."""
+        self.allow_unpacked(size)
+        limit = self.limits.max_decompressed_bytes
+        # Real data pack far less, and to unpack a bomb up to the limit would take long and fill the disk.
+        if size > limit / 32 and size / share > max(limit, _BOMB_RATIO * packed):
+            raise TooLargeError(
+                f"At the rate of its first {size:,} bytes, the file unpacks to more than the limit of "
+                f"{limit:,} (`max_decompressed_bytes`). Upload it uncompressed, or a part of the data."
             )
 
     def refuse_options(self, *names: str, because: str) -> None:

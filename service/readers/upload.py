@@ -133,9 +133,9 @@ def _read_gzip(path: Path, reading: Reading) -> Table:
         raise ReadError("The file is compressed twice. Unpack it and upload it again.")
     reading.layout.compression = "gzip"
     with TemporaryDirectory(prefix="ldsfit-") as folder:
-        unpacked = Path(folder) / "unpacked"
-        with gzip.open(path) as source, unpacked.open("wb") as target:
+        unpacked, size = Path(folder) / "unpacked", path.stat().st_size
+        with path.open("rb") as packed, gzip.open(packed) as source, unpacked.open("wb") as target:
             while block := source.read(_BLOCK_BYTES):
-                reading.allow_unpacked(target.tell() + len(block))
+                reading.allow_unpacking(target.tell() + len(block), packed.tell() / size, size)
                 target.write(block)
         return _read_file(unpacked, reading)

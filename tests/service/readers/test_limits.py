@@ -76,3 +76,8 @@ def test_a_refused_gzip_leaves_nothing_behind(parse, tmp_path, monkeypatch):
     with pytest.raises(TooLargeError, match="max_decompressed_bytes"):
         parse(gzip.compress(b"0,0\n" * 10**6), {"max_decompressed_bytes": 2**21})
     assert not list(scratch.iterdir())
+
+
+def test_a_bomb_is_refused_long_before_it_reaches_the_limit(parse):
+    with pytest.raises(TooLargeError, match=r"rate of its first \d,\d{3},\d{3} bytes"):
+        parse(gzip.compress(b"0,0\n" * 2**18) * 2000, {"max_decompressed_bytes": 2**28})
