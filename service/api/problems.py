@@ -33,6 +33,10 @@ _STATUS: dict[type[Exception], int] = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
 _PLACES = {"query": "query parameter", "header": "header", "body": "field", "path": "path parameter"}
+_WHOLE_BODY = {
+    "missing": "The body is empty. Send a JSON object.",
+    "model_attributes_type": "The body is not a JSON object. Send one, with the fields that /docs lists.",
+}
 
 
 class Problem(BaseModel):
@@ -72,6 +76,7 @@ async def on_http_error(request: Request, error: Any) -> Response:
     details = {
         "Not Found": f"There is nothing at {request.scope['path'][:200]}. /docs lists the routes.",
         "Method Not Allowed": f"This route does not take {request.method}. /docs lists the routes.",
+        "There was an error parsing the body": "The body cannot be decoded. Send a JSON object, in UTF-8.",
     }
     return problem(error.status_code, details.get(error.detail, error.detail), error.headers)
 
@@ -90,8 +95,7 @@ def _explained(detail: Any) -> str:
     if detail["type"] == "json_invalid":
         return f"The body is not JSON: {detail['ctx']['error']} at character {path[0]}."
     if not path:
-        empty = detail["type"] == "missing"
-        return "The body is empty. Send a JSON object." if empty else f"{message[0].upper()}{message[1:]}."
+        return _WHOLE_BODY.get(detail["type"], f"{message[0].upper()}{message[1:]}.")
     name = f"`{str(path[0])[:60]}`"
     if detail["type"] == "extra_forbidden":
         return f"{name} is not a {_PLACES[place]} of this route. /docs lists those that are."

@@ -20,14 +20,19 @@ _DEFAULT_AXES = {1: "time", 2: "time,variable", 3: "series,time,variable"}
 def from_array(array: NDArray[Any], reading: Reading, names: Sequence[str] | None = None) -> Table:
     ordered = _in_order(array, reading)
     count, steps, width = ordered.shape
-    if width > steps and count == 1 and names is None and reading.options.axes is None:
+    if width > steps and count == 1 and names is None:
+        check_axes(steps, width, reading)
+    values = np.ascontiguousarray(ordered, dtype=np.float64).reshape(-1, width)
+    return _finish(values, np.full(count, steps), names, reading)
+
+
+def check_axes(steps: int, width: int, reading: Reading) -> None:
+    if reading.options.axes is None:
         reading.warn(
             "check_axes",
             f"The array was read as {steps:,} steps of {width:,} variables. If its rows are the variables, "
             "set `axes=variable,time`.",
         )
-    values = np.ascontiguousarray(ordered, dtype=np.float64).reshape(-1, width)
-    return _finish(values, np.full(count, steps), names, reading)
 
 
 def from_arrays(

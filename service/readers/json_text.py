@@ -9,14 +9,24 @@ import polars as pl
 from pydantic_core import from_json
 
 from engine.series import Array, listed
-from service.readers.arrays import from_array, from_arrays
+from service.readers.arrays import check_axes, from_array, from_arrays
+from service.readers.cells import Kind, is_date_or_clock, kind_of
 from service.readers.columns import Columns, find_names, from_frame
 from service.readers.errors import ReadError, TooLargeError
 from service.readers.reading import Reading, Table
 from service.readers.table import from_columns
 from service.readers.text import TextFile
 
-_OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|[-\d.eE+]+\s*[,\]]|null|NaN))')
+_OPENING = re.compile(r"""\s*(\{\s*(["'}]|\w+\s*:)|\[\s*([\[{"\]]|[-\d.eE+]+\s*[,\]]|null|NaN|true|false))""")
+_FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
+_FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+_ADVICE = {
+    "EOF": "It may be cut short, or a bracket or quote is never closed.",
+    "trailing characters": "Put several records in one list, or each on a line of its own with no comma after.",
+    "key must be": "Names need double quotes.",
+    "control character": "A quote is never closed.",
+    "expected": "Text needs double quotes, a missing value is `null`, and commas part the items.",
+}
 _ESCAPE, _STRING = re.compile(rb"\\.", re.DOTALL), re.compile(rb'"[^"]*+"?')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _BLOCK_BYTES = 1 << 20
@@ -30,41 +40,60 @@ def is_json(file: TextFile) -> bool:
 def read_json(file: TextFile, reading: Reading) -> Table:
     with file.open() as text:
         data = text.read().encode()
-    documents = _check_structure(data, reading)
-    if documents > 1 or reading.options.format == "jsonl":
+    _check_structure(data, reading)
+    if reading.options.format == "jsonl" or _is_json_lines(data):
         reading.layout.format = "jsonl"
         lines = enumerate(data.splitlines(), 1)
-        return _from_list([_parse(line, f"Line {n}") for n, line in lines if line.strip()], None, reading)
+        return _from_list([_parse(line, n) for n, line in lines if line.strip()], None, reading)
     reading.layout.format = "json"
-    document = _parse(data, "The file")
+    document = _parse(data)
     return (
         _from_object(document, reading) if isinstance(document, dict) else _from_list(document, None, reading)
     )
 
 
-def _check_structure(data: bytes, reading: Reading) -> int:
-    """Apply the limits before any object is built, and count the documents."""
+def _is_json_lines(data: bytes) -> bool:
+    """Whether the first line closes all that it opens, and more follows."""
+    line = _FIRST_LINE.match(data)
+    assert line
+    if not re.compile(rb"\S").search(data, line.end()):
+        return False
+    marks = _structure(line[1])
+    return marks.count(b"[") + marks.count(b"{") == marks.count(b"]") + marks.count(b"}")
+
+
+def _structure(data: bytes) -> bytes:
+    """The brackets and commas that stand outside strings."""
     # Most strings are empty once only the structure is left, and need no regular expression.
-    marks = _STRING.sub(b"", _ESCAPE.sub(b"", data).translate(None, _NOT_STRUCTURE).replace(b'""', b""))
+    return _STRING.sub(b"", _ESCAPE.sub(b"", data).translate(None, _NOT_STRUCTURE).replace(b'""', b""))
+
+
+def _check_structure(data: bytes, reading: Reading) -> None:
+    """Apply the limits before any object is built."""
+    marks = _structure(data)
     reading.allow_cells(marks.count(b","), "The file holds at least")
     brackets = np.frombuffer(marks.replace(b",", b""), np.uint8)
-    depth = documents = 0
+    depth = 0
     for at in range(0, len(brackets), _BLOCK_BYTES):
         block = brackets[at : at + _BLOCK_BYTES]
         depths = depth + np.cumsum(np.where((block == ord("[")) | (block == ord("{")), 1, -1))
         if depths.max() > reading.limits.max_nesting:
             raise TooLargeError(
-                f"The JSON is nested deeper than the limit of {reading.limits.max_nesting} (`max_nesting`)."
+                f"The JSON is nested deeper than the limit of {reading.limits.max_nesting} (`max_nesting`), "
+                "or its brackets are never closed."
             )
-        depth, documents = depths[-1], documents + int(np.count_nonzero(depths == 0))
-    return documents
+        depth = depths[-1]
 
 
-def _parse(data: bytes, where: str) -> Any:
+def _parse(data: bytes, first_line: int = 1) -> Any:
     try:
         return from_json(data, allow_inf_nan=True)  # Python writes NaN, which strict parsers refuse
     except ValueError as error:
-        raise ReadError(f"{where} is not valid JSON: {error}.") from error
+        if not (fault := _FAULT.fullmatch(str(error))):
+            raise
+        cause, line, column = fault[1], first_line + int(fault[2]) - 1, fault[3]
+        advice = next((advice for start, advice in _ADVICE.items() if cause.startswith(start)), "Mend it.")
+        raise ReadError(f"Line {line} is not valid JSON, at column {column}: {cause}. {advice}") from error
 
 
 def _from_object(document: dict[str, Any], reading: Reading) -> Table:
@@ -92,17 +121,30 @@ def _from_object(document: dict[str, Any], reading: Reading) -> Table:
 
 
 def _from_column_object(document: dict[str, Any], reading: Reading) -> Columns:
-    """`{name: [cells]}`, or `{name: {row: cell}}` as pandas writes by default."""
+    """`{name: [cells]}`, or pandas' `{name: {row: cell}}` and `{row: {name: cell}}`."""
     if document and all(isinstance(column, dict) for column in document.values()):
-        index = list(dict.fromkeys(chain.from_iterable(document.values())))
-        reading.allow_cells(len(index) * len(document))
+        names, index = list(document), list(dict.fromkeys(chain.from_iterable(document.values())))
+        reading.allow_cells(len(index) * len(names))
         cells = [[column.get(row) for row in index] for column in document.values()]
+        outer, inner, wide = _row_likeness(names), _row_likeness(index), len(names) > len(index)
+        if outer > inner and (wide or outer == 2):
+            names, index, cells = index, names, _transposed(cells, len(index))
+        elif outer == inner and wide:
+            check_axes(len(index), len(names), reading)
         dated = all(row.isdigit() and len(row) > 11 for row in index)  # milliseconds since 1970
-        return _columns(["timestamp" if dated else "", *document], [index, *cells], reading)
+        return _columns(["timestamp" if dated else "", *names], [index, *cells], reading)
     lists = {name: column for name, column in document.items() if isinstance(column, list)}
     if not lists:
         raise ReadError("The JSON object holds no list. Send `{values, variables}`, or a list of rows.")
     return _columns(list(lists), list(lists.values()), reading)
+
+
+def _row_likeness(keys: list[str]) -> int:
+    """2 for dates, 1 for other numbers, and 0 for names."""
+    first = keys[:20]
+    if all(is_date_or_clock(key) or (key.isdigit() and len(key) > 9) for key in first):
+        return 2
+    return all(kind_of(key) is Kind.VALUE for key in first)
 
 
 def _from_list(items: Any, names: list[str] | None, reading: Reading) -> Table:

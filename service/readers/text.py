@@ -18,6 +18,7 @@ from service.readers.reading import Reading
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the likeliest first
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_BLOCK_BYTES = 1 << 18
 _DETECTED_BYTES = 1 << 21
 _LONGEST_LINE = 1 << 25
 _SAMPLE_CHARACTERS = 1 << 19
@@ -40,17 +41,27 @@ class TextFile:
 
 
 def open_text(path: Path, reading: Reading) -> TextFile:
-    with path.open("rb") as file:
-        head = file.read(_DETECTED_BYTES)
-    found = chardet.detect(head, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    encoding = reading.options.encoding or found
+    encoding = reading.options.encoding
+    if encoding is None:
+        sample = _telling_bytes(path)
+        encoding = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise ReadError(
             "The file is neither text nor a known format: CSV, JSON, Parquet, Arrow, XLSX, XLS, NPY, NPZ or "
-            "MAT."
+            "MAT. If it is text, set `encoding`."
         )
     reading.layout.encoding = encoding.lower().replace("ascii", "utf-8")
     return TextFile(path, reading.layout.encoding)
+
+
+def _telling_bytes(path: Path) -> bytes:
+    """ASCII fits nearly every encoding, so the sample starts at the first block that holds anything else."""
+    with path.open("rb") as file:
+        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+        if telling := next(dropwhile(bytes.isascii, blocks), None):
+            return telling + file.read(_DETECTED_BYTES)
+        file.seek(0)
+        return file.read(_BLOCK_BYTES)
 
 
 def first_lines(file: TextFile, skip: int) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import xlrd
 
-from engine.series import listed
+from engine.series import Array, listed
 from service.readers.columns import Columns, find_names
 from service.readers.errors import ReadError, TooLargeError
 from service.readers.heading import SAMPLE_ROWS, find_heading, holds_table
@@ -22,6 +22,9 @@ from service.readers.reading import Reading
 # Cells with a value that stand past column Z, or past row 999.
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,7})\d+"[^>/]*>')
 _FAR_ROW = re.compile(rb' r="[A-Z]+(\d{4,12})"[^>/]*>')
+# A number as the parser renders it, and one that it would not render so: 1,5 or 1.50 or 007.
+_AS_RENDERED = r"^(?:-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9])?|true|false)$"
+_AS_TYPED = r"\d,\d|^\W*\d[\d\s'’]*(?:\.\d*)?(?:[eE][-+]?\d+)?\W*$"
 _BLOCK_BYTES = 1 << 22
 _SMALL_SHEET = 1 << 22  # cells
 
@@ -31,7 +34,7 @@ class _Sheet:
     name: str
     visible: bool
     text: pl.DataFrame  # every cell, with numbers rounded
-    numbers: Callable[[], list[pl.Series]]  # the cells that the sheet itself holds as numbers
+    numbers: Callable[[int], list[pl.Series]]  # from this row on, the cells that the sheet holds as numbers
 
 
 def read_workbook(path: Path, reading: Reading) -> Columns:
@@ -40,8 +43,7 @@ def read_workbook(path: Path, reading: Reading) -> Columns:
     )
     reading.layout.key = sheet.name
     heading = find_heading(_first_rows(sheet.text, reading), reading)
-    views = zip(sheet.text, sheet.numbers(), strict=True)
-    merged = [_merge(text[heading.start :], numbers[heading.start :]) for text, numbers in views]
+    merged = map(_merge, sheet.text[heading.start :], sheet.numbers(heading.start))
     frame = pl.DataFrame(dict(zip(heading.names, merged, strict=True)))
     return Columns(frame, np.arange(heading.start, sheet.text.height) + 1, heading.unnamed)
 
@@ -51,15 +53,23 @@ def _xlsx_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
     book = fastexcel.read_excel(path.read_bytes())
     load = partial(book.load_sheet, header_row=None, skip_rows=0)
 
-    def numbers(name: str) -> list[pl.Series]:
-        # As a float the text 1.234 would pass for a number. As a truth value it is null.
-        floats, truths = load(name, dtypes="float").to_polars(), load(name, dtypes="boolean").to_polars()
-        return [column.set(truth.is_null(), None) for column, truth in zip(floats, truths, strict=True)]
+    # Each load parses the sheet and gives its cells as one type. Text has a number's first 9 decimals only.
+    def numbers(name: str, text: pl.DataFrame, start: int) -> list[pl.Series]:
+        is_number = text.select(pl.all().str.contains(_AS_RENDERED).fill_null(False))
+        others = pl.concat(
+            [cells.filter(~plain) for cells, plain in zip(text[start:], is_number[start:], strict=True)]
+        )
+        if reading.options.decimal == "comma" or others.str.contains(_AS_TYPED).any():
+            # Numbers were typed as text, so 1.234 may be a thousand. As a truth value, text is null.
+            is_number = load(name, dtypes="boolean").to_polars().select(pl.all().is_not_null())
+        floats = load(name, dtypes="float").to_polars()
+        return [column.set(~plain, None)[start:] for column, plain in zip(floats, is_number, strict=True)]
 
     for name in _wanted(book.sheet_names, reading):
         sheet = load(name, dtypes="string")
         reading.allow_cells(sheet.height * sheet.width)
-        yield _Sheet(name, sheet.visible == "visible", sheet.to_polars(), partial(numbers, name))
+        text = sheet.to_polars()
+        yield _Sheet(name, sheet.visible == "visible", text, partial(numbers, name, text))
 
 
 def _xls_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
@@ -79,8 +89,11 @@ def _xls_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
                 if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_BOOLEAN):
                     numbers[j, i] = cell.value
         frame = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(text)])
-        columns = [pl.Series(column, nan_to_null=True) for column in numbers]
-        yield _Sheet(name, not sheet.visibility, frame, columns.copy)
+        yield _Sheet(name, not sheet.visibility, frame, partial(_from_row, numbers))
+
+
+def _from_row(numbers: Array, start: int) -> list[pl.Series]:
+    return [pl.Series(column[start:], nan_to_null=True) for column in numbers]
 
 
 def _xls_text(cell: xlrd.sheet.Cell, epoch: int) -> str | None:
