@@ -24,16 +24,22 @@ LIKELY_ID_NAMES = frozenset({"session", "patient", "experiment", "batch", "unit"
 KEY_NAMES = SERIES_NAMES | {*TIME_NAMES, *LIKELY_TIME_NAMES, "variable", "value"}
 
 _MONTH = f"(?:{'|'.join(MONTHS)})[a-z]*\\.?"
-_CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?|\.\d\d\.\d\d)(?:[.,]\d+)?(?: ?[ap]m)?"
+_CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?|\.\d\d\.\d\d)(?:[.,]\d+|:\d{3})?(?: ?[ap]\.? ?m\.?)?"
 _DATE = (
     r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}|\d{4}(?:[-/m]|[- ]?[qw])\d\d?|(?:\d\d?/|q\d[- ])\d{4}"
     rf"|(?:[a-z]+,? )?(?:\d{{1,4}}[a-z.]{{0,2}}[-/ ]?)?{_MONTH}[-/ ]?\d[-\d/, a-z]{{0,10}}"
 )
 _ZONE = r"(?: ?[a-z]{1,4})?(?: ?[-+]\d\d:?(?:\d\d)?)?"
-_WHEN = re.compile(rf"(?:{_DATE})(?:[ t_,]+{_CLOCK}{_ZONE})?|{_CLOCK}", re.IGNORECASE)
+_OTHER_STAMPS = (
+    r"(?:19|20)\d{6}[t_-]\d{6}z?|\d{4}-\d\d-\d\d(?:t\d\d|[ t_-]\d\d-\d\d-\d\d)"
+    rf"|[a-z]{{3}} {_MONTH} +\d\d? {_CLOCK}{_ZONE} \d{{4}}"
+)
+_WHEN = re.compile(
+    rf"(?:{_DATE})(?:(?:[ t_,:]+| - ){_CLOCK}{_ZONE})?|{_CLOCK}|{_OTHER_STAMPS}", re.IGNORECASE
+)
 _NUMBER = re.compile(
     r"[-+−($€£¥ ]{0,3}(?:\d{1,3}(?:[,.'’ ]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+|inf(?:inity)?)"
-    r"(?:[ed][-+−]?\d+)?[-)$€£¥% ]{0,3}",
+    r"(?:[ed][-+−]?\d+)?[-)$€£¥% ]{0,3}|[$€£¥] *-|- *[$€£¥]",
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(r"\s*[(\[].*|[ _./](?:id|no|number|s|ms|sec|seconds|min|utc|local)$")

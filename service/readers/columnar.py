@@ -1,6 +1,10 @@
 """Parquet and Arrow."""
 
+import json
+import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -8,6 +12,9 @@ from engine.series import listed
 from service.readers.columns import Columns, from_frame
 from service.readers.errors import ReadError
 from service.readers.reading import Reading
+
+_PERIOD_MONTHS = {"M": 1, "Q": 3, "Y": 12, "A": 12}
+_PERIOD_SECONDS = {"s": 1, "min": 60, "h": 3600, "D": 86_400, "W": 7 * 86_400}
 
 
 def read_parquet(path: Path, reading: Reading) -> Columns:
@@ -37,5 +44,24 @@ def _collect(table: pl.LazyFrame, reading: Reading) -> Columns:
     cells = table.select(pl.len()).collect().item() * (len(schema) - len(nested))
     reading.allow_cells(cells)
     reading.allow_unpacked(8 * cells)
-    frame = table.collect()
-    return from_frame(frame, frame.columns, reading)
+    periods = [_period_dates(name, dtype) for name, dtype in schema.items() if _is_period(dtype)]
+    frame = table.with_columns(periods).collect()
+    return replace(from_frame(frame, frame.columns, reading), index_position=-1)
+
+
+def _is_period(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == "pandas.period"
+
+
+def _period_dates(name: str, dtype: Any) -> pl.Expr:
+    """A time for each period, which pandas stores as a count of its units since 1970."""
+    unit = re.sub(r"^\d+|-.*", "", json.loads(dtype.ext_metadata())["freq"])
+    count = pl.selectors.by_name(name).as_expr().ext.storage()
+    if unit == "B":
+        return ((count + 3) // 5 * 7 + (count + 3) % 5 - 3).cast(pl.Date)
+    if unit in _PERIOD_MONTHS:
+        months = count * _PERIOD_MONTHS[unit]
+        return pl.date(1970 + months // 12, 1 + months % 12, 1).alias(name)
+    if unit not in _PERIOD_SECONDS:
+        raise ReadError(f"Column {name!r} holds periods of {unit!r}. Save them with `to_timestamp()`.")
+    return ((count - (unit == "W")) * _PERIOD_SECONDS[unit] * 1000).cast(pl.Datetime("ms"))

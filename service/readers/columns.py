@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Columns:
     frame: pl.DataFrame
     rows: Indices  # the file's own number for each row, from 1
     unnamed: frozenset[str] = frozenset()  # columns that the header left blank
+    index_position: int = 0  # where pandas puts its index in this format
 
     @cached_property
     def by_name(self) -> dict[str, pl.Series]:
@@ -34,7 +35,7 @@ class Columns:
         return {name: column for (name, column), dtype in types if type(dtype) is not pl.Float64}
 
     def keep(self, rows: NDArray[np.bool_]) -> "Columns":
-        return self if rows.all() else Columns(self.frame.filter(rows), self.rows[rows], self.unnamed)
+        return self if rows.all() else replace(self, frame=self.frame.filter(rows), rows=self.rows[rows])
 
     def cell(self, name: str, index: int) -> str:
         """The opening of a message about one cell."""

@@ -17,6 +17,20 @@ _CLOCK = (
 )
 _STAMP = rf"^(?<date>.{{5,}}?)(?:[ t_,]+{_CLOCK})?$"
 _MONTH = "|".join(MONTHS)
+_MONTH_AND_NUMBER = r"^[a-z]{3,9}\W*(?:[0-2]\d|3[01])$"
+_STAMP_RESPELLINGS = {
+    r"^(\d{8})[ t_-](\d\d)(\d\d)(\d\d)": "${1} ${2}:${3}:${4}",
+    r"^(\d{4}-\d\d-\d\d)[ t_-](\d\d)-(\d\d)-(\d\d)$": "${1} ${2}:${3}:${4}",
+    r"^([a-z]{3} [a-z]{3} +\d\d?) (\d\d:.+) (\d{4})$": "${1} ${3} ${2}",  # as C's ctime
+    r"^(\d\d[a-z]{3}\d{4}):": "${1} ",  # as SAS
+    r"(:\d\d:\d\d):(\d{3})$": "${1}.${2}",
+    r"([ap])\. ?m\.": "${1}m",
+    r"^(\d{4}-\d\d-\d\d[ t]\d\d?)( ?[ap]m)?$": "${1}:00${2}",
+    r" - (\d\d?:)": " ${1}",
+    # Only the change to summer time matters, so named zones count in their own standard time.
+    r" (?:[cew]est|mesz|bst|[aecmp]dt|aedt|nzdt)$": " +01",
+    r" (?:[cew]et|mez|[aecmp]st|aest|nzst|ist|jst|kst|msk)$": "",
+}
 
 # Once respelled, a date is fields with hyphens between. A pattern guards each format, since %Y takes 24.
 _FORMATS = {
@@ -59,6 +73,8 @@ def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
     spellings = column.unique(maintain_order=True)
     places = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
     text = spellings.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = _in_usual_spelling(text)
+    _require_years(text, columns, name)
     parts = text.str.extract_groups(_STAMP).struct.unnest()
     days = {order: _days(parts["date"], order) for order in _possible_orders(parts["date"], reading)}
     whole = {order: found for order, found in days.items() if not found.has_nulls()}
@@ -79,6 +95,25 @@ def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
 def settle_zones(wall: Ticks, utc: Ticks) -> Ticks:
     """Days count on the local calendar, where one may last 23 hours. Anything finer counts in UTC."""
     return utc if np.ptp(wall.view(np.int64) % DAY) or len(np.unique(wall)) < len(np.unique(utc)) else wall
+
+
+def _in_usual_spelling(text: pl.Series) -> pl.Series:
+    sample = pl.concat([text.head(100), text.gather_every(1 + len(text) // 1000)])
+    for pattern, replacement in _STAMP_RESPELLINGS.items():
+        if sample.str.contains(pattern).any():  # a pass over a million stamps is slow
+            text = text.str.replace(pattern, replacement)
+    return text
+
+
+def _require_years(text: pl.Series, columns: Columns, name: str) -> None:
+    """Jan 20 is a month of 2020 if Feb 20 follows, but a day if Jan 21 does and Feb 01 comes later."""
+    if text.head(1).str.contains(_MONTH_AND_NUMBER).all() and text.str.contains(_MONTH_AND_NUMBER).all():
+        months = text.str.head(3)
+        if months.n_unique() > 1 and 2 * len(months.rle()) <= len(months):
+            raise ReadError(
+                f"{columns.cell(name, 0)}, and the dates seem to have no year. Add it, or set `time=none` to "
+                "keep the rows' order."
+            )
 
 
 def _parse_iso(column: pl.Series) -> Ticks | None:

@@ -1,6 +1,7 @@
 """CSV, TSV and padded text. A regular file is one typed read; any other is checked row by row."""
 
 import mmap
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -51,6 +52,8 @@ def read_delimited(file: TextFile, reading: Reading) -> Columns:
     for row in reader:
         rows.append([] if not rows and lines[0].lstrip('"').startswith("sep=") else row)
         ends.append(reader.line_num)
+    if separator == " ":
+        _rejoin_names(rows, lines, ends)
     heading = find_heading(rows, reading)
     if len(heading.names) == 1:  # nothing is separated, so nothing hints at the decimal mark
         reading.layout.separator = None
@@ -62,6 +65,17 @@ def read_delimited(file: TextFile, reading: Reading) -> Columns:
     if frame is None:
         return _read_row_by_row(body, reading)
     return Columns(frame, np.arange(above + 1, above + 1 + frame.height), heading.unnamed)
+
+
+def _rejoin_names(rows: list[list[str]], lines: list[str], ends: list[int]) -> None:
+    """In padded text a name may hold a space, as `Time (s)` does, if wider gaps part the names."""
+    filled = [row for row in rows if row]
+    width = len(filled[len(filled) // 2]) if filled else 0
+    for index, row in enumerate(rows):
+        if len(row) > width > 1 and not is_comment(row):
+            names = re.split(r"\s{2,}|\t", lines[ends[index]].strip())
+            if len(names) == width and Kind.VALUE not in map(kind_of, names):
+                rows[index] = names
 
 
 def _read_regular(body: _Body, reading: Reading) -> pl.DataFrame | None:

@@ -109,13 +109,17 @@ def _header_row(sample: _Sample, reading: Reading) -> int | None:
         block = list(accumulate(not any(row) for row in sample.rows))
         best = max(wide, key=lambda i: (sample.coverage(i), sample.names_a_key(i), block[i], -i))
         return best if options.header else _checked_header(sample, best)
-    if options.header or sample.names_a_key(data) or _is_numbered_header(sample, data):
+    if options.header or sample.names_a_key(data) or _heads_an_index(sample, data):
+        return data
+    if _is_numbered_header(sample, data):
         return data
     if sample.dates(data) > 1 + max(map(sample.dates, sample.body[-3:])):
         return data  # time runs across the table
     commented = data - 1  # as numpy writes a header
     if commented >= 0 and is_comment(row := sample.rows[commented]):
-        return commented if len(_uncommented(row, sample.rows[data])) == len(sample.rows[data]) else None
+        names = _uncommented(row, sample.rows[data])
+        is_setting = any(name.endswith(":") for name in names)  # as Octave's `# columns: 2`
+        return commented if len(names) == len(sample.rows[data]) and not is_setting else None
     return None
 
 
@@ -146,6 +150,16 @@ def _checked_header(sample: _Sample, index: int) -> int:
     ):
         raise _unclear_header(index, "mixes words and numbers")
     return index
+
+
+def _heads_an_index(sample: _Sample, index: int) -> bool:
+    """Whether only the first cell is empty, above dates or row numbers. The names may be ids of sensors."""
+    first, *others = sample.kinds(index)[: len(sample.rows[index])]
+    below = [sample.rows[i][0].strip() for i in sample.filled if i > index][:_JUDGED_ROWS]
+    if first is not Kind.EMPTY or set(others) != {Kind.VALUE} or len(below) < 5:
+        return False
+    counts = ([str(start + k) for k in range(len(below))] for start in (0, 1))
+    return below in counts or all(map(is_date_or_clock, below))
 
 
 def _is_numbered_header(sample: _Sample, index: int) -> bool:

@@ -23,6 +23,7 @@ _TWO_WAYS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _UNIT = re.compile(
     r"[-+−(]?([$€£¥])[-−( ]?[\d.,]+\)?|[-+−(]?[\d.,' ]*\d\)?\s?([$€£¥%]|°\w?|(?<=\s)[^\W\d][\w/²³]{0,7})"
 )
+_LONGEST_PREAMBLE = 30
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -180,7 +181,10 @@ def _without_unit(column: pl.Series, reading: Reading) -> pl.Series:
     has_unit = bare.str.contains(unit, literal=True) if match[1] else bare.str.ends_with(unit)
     if not (has_unit | bare.str.to_lowercase().is_in(reading.missing_words)).all():
         return column
-    return column.str.replace(unit, "", literal=True).zip_with(has_unit.fill_null(False), column)
+    numbers = column.str.replace(unit, "", literal=True)
+    if unit in "$€£¥":  # Excel's accounting format shows zero as a dash
+        numbers = numbers.str.replace(r"^\s*-\s*$", "0")
+    return numbers.zip_with(has_unit.fill_null(False), column)
 
 
 def _is_label(column: pl.Series, values: Array, words: NDArray[np.bool_]) -> bool:
@@ -198,4 +202,6 @@ def _stray_word(columns: Columns, name: str, index: int) -> ReadError:
         advice = "A quotation mark in this row or above it is never closed."
     elif re.fullmatch(r"[-+]?[\d., ]*\d[.,]\d+", word):
         advice = "Its decimal mark differs from that of the other cells. Mend the cell, or set `decimal`."
+    elif index < _LONGEST_PREAMBLE and columns.rows[0] > 1:
+        advice += " If the header is in this row or further down, set `skip`."
     return ReadError(f"{columns.cell(name, index)}, which is not a number. {advice}")

@@ -1,5 +1,6 @@
 """Decide which columns name the series, give the time, or hold a melted table's variables and values."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,7 @@ from service.readers.cells import (
 from service.readers.columns import Columns, find_names, loose
 from service.readers.errors import ReadError
 from service.readers.options import ReadOptions
+from service.readers.packed import packed_dates
 from service.readers.reading import Reading
 from service.readers.spacing import distinct, find_spacing
 
@@ -25,6 +27,8 @@ _VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "me
 _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora", "clock", "hour")
 TIME_OR_ID_NAMES = {*SERIES_NAMES, *TIME_NAMES, *LIKELY_TIME_NAMES, *LIKELY_ID_NAMES, *_CLOCK_NAMES}
+# Row numbers that R or pandas has read back and saved again, and a logger's own.
+_ROW_COUNTER = re.compile(r"X(\.\d)?|\.\.\.\d|Unnamed: 0\.\d|RECORD")
 _FAMILIAR = {*TIME_OR_ID_NAMES, *_VARIABLE_NAMES, "value"}
 
 
@@ -121,21 +125,26 @@ def _time_candidates(
     clock = next((named[plain] for plain in _CLOCK_NAMES if plain in named), None)
     day = next((name for name in [named.get("date"), *dated] if name and name != clock), None)
     obvious = [(named[plain],) for plain in TIME_NAMES if plain in named]
+    minute = [named["minute"]] if "minute" in named else []
     if day and clock and clock in dated:
         yield day, clock
     calendar = tuple(named[plain] for plain in _CALENDAR_NAMES if plain in named)
     if "year" in named and len(calendar) > 1 and not day:
         yield (*calendar, clock) if clock and clock in dated else calendar
+    if day and clock and _restarts_daily(columns, day, clock, labels):
+        yield day, clock, *minute
     yield from obvious
     yield from ((name,) for name in dated[:3])
     for plain in LIKELY_TIME_NAMES:
         if plain in named and _counts_time(columns, named[plain], labels):
             yield (named[plain],)
-    first = columns.frame.columns[0]
-    if first in columns.unnamed - taken and _holds_fractions(columns, first, labels):
+    first, index = columns.frame.columns[0], columns.frame.columns[columns.index_position]
+    if index in columns.unnamed - taken and _holds_fractions(columns, index, labels):
+        yield (index,)
+    if first not in taken and _holds_packed_dates(columns.by_name[first]):
         yield (first,)
     if day and clock:
-        yield day, clock, *([named["minute"]] if "minute" in named else [])
+        yield day, clock, *minute
     elif len(calendar) > 1:
         yield calendar
 
@@ -144,6 +153,30 @@ def _holds_dates(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column.dtype.is_temporal()
     return any(cell and is_date_or_clock(cell) for cell in column.head(2))
+
+
+def _holds_packed_dates(column: pl.Series) -> bool:
+    head = _numbers(column.head(100))
+    if (
+        head is None
+        or head.has_nulls()
+        or head.n_unique() < 3
+        or not ((head % 1 == 0) & (head.abs() < 1e15)).all()
+    ):
+        return False
+    return packed_dates(head.cast(pl.Int64).to_numpy()) is not None
+
+
+def _restarts_daily(columns: Columns, day: str, clock: str, labels: list[str]) -> bool:
+    """Whether the date recurs and changes within a series, and the clock falls back when it does."""
+    if (hours := _numbers(columns.by_name[clock])) is None:
+        return False
+    frame = pl.DataFrame([hours, *(columns.by_name[name] for name in (day, *labels))])
+    changes, moves = pl.col(day) != pl.col(day).shift(), pl.col(clock).diff()
+    if labels:
+        changes, moves = changes.over(labels), moves.over(labels)
+    falls_back = (moves.filter(changes) * moves.filter(~changes).median() < 0).mean() > 0.5
+    return bool(frame.select(falls_back & (changes.mean() < 0.6)).item())
 
 
 def _holds_fractions(columns: Columns, name: str, labels: list[str]) -> bool:
@@ -184,7 +217,8 @@ def row_numbers(columns: Columns, roles: Roles, reading: Reading) -> list[str]:
     names, found = columns.frame.columns, []
     counts = (*SERIES_NAMES, "index", "step")
     named = [name for name, plain in familiar_names(tuple(names)).items() if plain in counts]
-    index = names[-1 if reading.layout.format in ("parquet", "arrow") else 0]  # where pandas puts its own
+    named += [name for name in names[:4] if _ROW_COUNTER.fullmatch(name)]
+    index = names[columns.index_position]
     for name in [name for name in names if name in columns.unnamed] + named:
         numbers = _numbers(columns.by_name[name]) if name in roles.rest else None
         if numbers is None or numbers.has_nulls() or (numbers != numbers.round()).any():

@@ -103,10 +103,15 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
         numeric = set(names)
         _drop_labels([name for name in wanted if name not in numeric], reading)
         missing = missing_by_column(values, names, columns.rows)
-        if (empty := missing == len(values)).any():
+        empty = missing == len(values)
+        # A few numbers under no name are someone's working beside the table.
+        notes = ~empty & (missing > 0.9 * len(values))
+        notes[notes] = [names[j] in columns.unnamed for j in np.flatnonzero(notes)]
+        if (unused := empty | notes).any():
+            _drop_labels([names[j] for j in np.flatnonzero(notes)], reading)
             _drop_empty([names[j] for j in np.flatnonzero(empty)], columns, reading)
-            values, missing = values.compress(~empty, axis=1), missing[~empty]
-            names = [names[j] for j in np.flatnonzero(~empty)]
+            values, missing = values.compress(~unused, axis=1), missing[~unused]
+            names = [names[j] for j in np.flatnonzero(~unused)]
         _refuse_times_as_names(names, reading)
     if not names:
         raise ReadError(

@@ -93,14 +93,22 @@ def find_separator(lines: list[str], reading: Reading) -> str:
         return declared[1]
     filled = [line[:500] for line in lines[reading.options.skip :] if line.strip() and not is_comment([line])]
     body = filled[len(filled) // 2 :][-20:]
-    scores = {}
+    scores: dict[str, int] = {}
     for separator in SEPARATORS.values():
         rows = [next(split([line], separator)) for line in body]
+        if separator == " " and scores and 2 * sum(map(_hides_cells, rows)) > len(rows):
+            continue  # the space only stands inside a time stamp of an unfamiliar kind
         if 2 * sum(len(row) > 1 for row in rows) > len(rows):
             values = (cell for row in rows for cell in row if kind_of(cell) is Kind.VALUE)
             scores[separator] = sum(len(cell.strip(" \t,")) for cell in values)
     best = max(scores, key=scores.__getitem__, default=",")
     return ";" if best in ", " and _is_one_column(filled, best) else best
+
+
+def _hides_cells(row: list[str]) -> bool:
+    """Whether a word is numbers with a separator between, such as 05h30,1.5,2."""
+    words = (re.split("[,;|]", cell) for cell in row if kind_of(cell) is Kind.WORD)
+    return any(Kind.VALUE in map(kind_of, parts[1:]) for parts in words)
 
 
 def _is_one_column(lines: list[str], separator: str) -> bool:

@@ -1,5 +1,7 @@
 """Turn the time columns into one time for each row."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +11,7 @@ from service.readers.columns import Columns
 from service.readers.dates import parse_dates, settle_zones
 from service.readers.errors import ReadError
 from service.readers.numbers import as_text, to_numbers
+from service.readers.packed import unpack_times
 from service.readers.reading import Reading
 from service.readers.spacing import DAY, Ticks, distinct, find_spacing
 
@@ -89,20 +92,29 @@ def check_guessed_time(times: Ticks, groups: Indices, reading: Reading) -> None:
 
 
 def _read_column(columns: Columns, name: str, reading: Reading) -> Ticks:
+    times = _read_cells(columns, name, reading)
+    if times.dtype.kind not in "mM":
+        times = unpack_times(times, columns, name, reading)
+    overflows = times.dtype.kind == "i" and int(times.max()) - int(times.min()) >= 2**62
+    return times.astype(float) if overflows else times
+
+
+def _read_cells(columns: Columns, name: str, reading: Reading) -> Ticks:
     column = columns.by_name[name]
     if column.has_nulls():
         raise _no_time(columns, name, column.is_null().to_numpy())
     if column.dtype.is_temporal():
         return _read_temporal(column)
     if column.dtype.is_integer():
-        return _read_whole(column.cast(pl.Int64).to_numpy())
+        return column.cast(pl.Int64).to_numpy()
     if not column.dtype.is_numeric():
         column = as_text(column)
         if any(map(is_date_or_clock, column.head(5))):
             return parse_dates(columns, name, reading)
         if (counts := _read_counts(column.str.strip_chars())) is not None:
-            return _read_whole(counts)
-        if not any(kind_of(cell) is Kind.VALUE for cell in column.head(5)):
+            return counts
+        months = reading.layout.decimal == "comma" and re.fullmatch(r"\d\d?\.\d{4}|\d{4}\.\d\d", column[0])
+        if months or not any(kind_of(cell) is Kind.VALUE for cell in column.head(5)):
             return parse_dates(columns, name, reading)
     return _read_numbers(columns, name, reading)
 
@@ -139,27 +151,9 @@ def _read_numbers(columns: Columns, name: str, reading: Reading) -> Ticks:
     if not (usable := np.abs(numbers) < 2.0**62).all():
         raise _no_time(columns, name, ~usable)
     if (numbers == np.rint(numbers)).all():
-        return _read_whole(numbers.astype(np.int64))
+        return numbers.astype(np.int64)
     # 0.1 + 0.2 in one series and 0.3 in another are the same time.
     return np.round(numbers, 11 - int(np.log10(max(np.ptp(numbers), 1e-100))))
-
-
-def _read_whole(numbers: Indices) -> Ticks:
-    """Dates, if the numbers are 20240131, 202401 or midnights since 1970. Months are uneven as numbers."""
-    low, high = int(numbers.min()), int(numbers.max())
-    for digits, suffix in ((10_000, ""), (100, "01")):
-        if 1800 <= low // digits <= high // digits <= 2200:
-            days = (pl.Series(numbers).cast(pl.String) + suffix).str.to_date("%Y%m%d", strict=False)
-            if not days.has_nulls():
-                return days.to_numpy().astype("M8[us]")
-    for unit, per_second in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
-        if (
-            3e8 < high / per_second < 5e9
-            and low > -5e9 * per_second
-            and not (numbers % (86_400 * per_second)).any()
-        ):
-            return numbers.view(f"M8[{unit}]").astype("M8[us]")
-    return numbers if high - low < 2**62 else numbers.astype(float)
 
 
 def _combine(parts: dict[str, Ticks], columns: Columns) -> Ticks | None:

@@ -1,5 +1,7 @@
 """Leave out the rows of a table that are not data: totals and notes at its foot, and empty rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,11 @@ from service.readers.columns import Columns, blank_rows
 from service.readers.errors import ReadError
 from service.readers.reading import Reading
 
-_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt"}
+_TOTALS = {
+    *("total", "totals", "grand total", "sum", "count", "mean", "average", "avg", "median"),
+    *("min", "max", "minimum", "maximum", "std", "stdev", "stddev", "std dev", "sd", "standard deviation"),
+    *("summe", "gesamt", "mittelwert", "durchschnitt", "somme", "moyenne"),
+}
 _LONGEST_FOOT = 20
 _EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz")  # programs write these, with data only
 
@@ -30,7 +36,7 @@ def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
             "skipped_row", f"The rows from {foot[0]} on were taken for totals or notes, and left out."
         )
     height = filled[end - 1] + 1 if foot or reading.layout.format not in _EXACT_FORMATS else len(blank)
-    return Columns(columns.frame.head(height), columns.rows[:height], columns.unnamed), blank[:height]
+    return replace(columns, frame=columns.frame.head(height), rows=columns.rows[:height]), blank[:height]
 
 
 def without_empty_rows(columns: Columns, blank: np.ndarray, reading: Reading) -> Columns:
