@@ -28,7 +28,7 @@ class Service:
         self.settings, self.store = settings, store
         self.changes = Changes()
         self.closing = False
-        self._threads = ThreadPoolExecutor(32)
+        self._threads, self._blob_threads = ThreadPoolExecutor(32), ThreadPoolExecutor(32)
         # Three pools, so that an upload or a forecast never waits behind fits, nor an upload for the compiler.
         # Intake also checks each new fit, so it keeps a second child for while the first reads a large file.
         self.intake = Heavy(
@@ -43,12 +43,16 @@ class Service:
         """Wait for the database or the disk off the event loop."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
+    async def with_blobs(self, function: Callable[..., Value], *arguments: Any) -> Value:
+        """As `blocking`, but apart: a slow S3 must not hold up the requests that need only records."""
+        return await asyncio.get_running_loop().run_in_executor(self._blob_threads, function, *arguments)
+
     async def dataset_files(self, owner: str, dataset: str) -> DatasetFiles:
-        return await self.blocking(self.store.dataset_files, owner, dataset)
+        return await self.with_blobs(self.store.dataset_files, owner, dataset)
 
     async def result(self, owner: str, fit: str) -> tuple[ResultFile, str]:
         """The result of a fit that has succeeded, and the id of its dataset."""
-        return await self.blocking(self.store.result, owner, fit)
+        return await self.with_blobs(self.store.result, owner, fit)
 
     def begin_closing(self) -> None:
         """Waiting requests answer at once with what they have, and no further fit starts here."""
@@ -61,6 +65,7 @@ class Service:
         self.intake.close()
         self.analysis.close()
         self._threads.shutdown()
+        self._blob_threads.shutdown(cancel_futures=True)
 
     def _delivery(self) -> Delivery:
         if not self.settings.scheduler:

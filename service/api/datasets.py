@@ -111,7 +111,7 @@ async def delete_dataset(
 ) -> None:
     """Delete a dataset. While it has fits this is refused with 409, unless `cascade` is set."""
     service, owner = caller(request)
-    await service.blocking(service.store.delete_dataset, owner, dataset, cascade)
+    await service.with_blobs(service.store.delete_dataset, owner, dataset, cascade)
 
 
 @router.get(
@@ -157,7 +157,7 @@ def _new_files(service: Service) -> Iterator[DatasetFiles]:
 
 
 async def _created(service: Service, owner: str, files: DatasetFiles, description: bytes) -> Response:
-    row = await service.blocking(service.store.add_dataset, owner, files, description)
+    row = await service.with_blobs(service.store.add_dataset, owner, files, description)
     return json_reply(_shown(row), 201, {"Location": f"/v1/datasets/{row.id}"})
 
 

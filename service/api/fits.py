@@ -118,7 +118,7 @@ async def get_fit(request: Request, fit: str, prefer: Prefer = "") -> Response:
 async def delete_fit(request: Request, fit: str) -> None:
     """Delete a fit and its result, stopping it if it runs."""
     service, owner = caller(request)
-    await service.blocking(service.store.delete_fit, owner, fit)
+    await service.with_blobs(service.store.delete_fit, owner, fit)
     service.changes.announce(fit)
 
 

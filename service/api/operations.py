@@ -35,7 +35,7 @@ async def health() -> Response:
 async def readiness(request: Request) -> Response:
     """The database and the store can be reached, and a worker is ready. Otherwise 503, with the reason."""
     service: Service = request.app.state.service
-    await service.blocking(service.store.check)
+    await service.with_blobs(service.store.check)
     if not (workers := service.housekeeping.workers):
         raise UnavailableError("No worker is ready yet. Fits are accepted, and wait for one.")
     return json_reply({"status": "ready", "workers": workers})

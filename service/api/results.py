@@ -33,7 +33,7 @@ async def get_result(
     service, owner = caller(request)
     wanted = [name.strip() for listed in fields or [] for name in listed.split(",") if name.strip()]
     if (format, form) == ("json", "standard"):
-        return streamed(await service.blocking(lambda: service.store.result(owner, fit)[0].json(wanted)))
+        return streamed(await service.with_blobs(lambda: service.store.result(owner, fit)[0].json(wanted)))
     result, _ = await service.result(owner, fit)
     return await service.intake.reply_written(
         request,

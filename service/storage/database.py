@@ -82,7 +82,8 @@ def _sqlite(folder: Path, synchronous: str) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         connection.executescript(
-            f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA foreign_keys=ON"
+            f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA foreign_keys=ON;"
+            "PRAGMA fullfsync=ON"  # without which a sync on macOS does not reach the disk
         )
 
     return engine

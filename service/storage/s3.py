@@ -1,12 +1,14 @@
 """Blobs in S3, with local copies of those in use. A blob never changes, so a copy is never stale."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -17,12 +19,14 @@ from service.storage.blobs import FolderBlobs, Scratch, lost, sync
 
 _IN_USE_SECONDS = 600  # a copy that was asked for this recently may be about to be opened
 _UNUSED_SECONDS = 86400  # so that what another machine has deleted does not stay here
+_LONGEST_SILENCE = timedelta(seconds=60)
 
 
 class S3Blobs(FolderBlobs):
     def __init__(self, settings: Settings, scratch: Scratch):
         super().__init__(settings.data_dir / "ldsfit-cache")
         self._scratch, self._cache_size = scratch, settings.cache_size
+        self._downloads: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         config: Any = {"endpoint": settings.s3_endpoint} if settings.s3_endpoint else {}
         if settings.s3_access_key and settings.s3_secret_key:
             config["access_key_id"] = settings.s3_access_key.get_secret_value()
@@ -30,8 +34,11 @@ class S3Blobs(FolderBlobs):
         self._store = S3Store.from_url(
             str(settings.s3_url),
             config=config,
-            # The time-out covers a whole download, and is 30 s unless set.
-            client_options={"allow_http": str(settings.s3_endpoint).startswith("http:"), "timeout": "1h"},
+            client_options={
+                "allow_http": str(settings.s3_endpoint).startswith("http:"),
+                "timeout": "1h",  # it covers a whole download, and is 30 s unless set
+                "read_timeout": _LONGEST_SILENCE,
+            },
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
         )
 
@@ -45,7 +52,9 @@ class S3Blobs(FolderBlobs):
         try:
             os.utime(copy)
         except FileNotFoundError:
-            self._download(key, copy)
+            with self._downloads.setdefault(key, threading.Lock()):  # requests that come together share one
+                if not copy.exists():
+                    self._download(key, copy)
         return copy
 
     def delete(self, key: str) -> None:

@@ -1,9 +1,11 @@
 """The stored format, and the rules that keep records and blobs in step."""
 
 import shutil
+import socket
 import sqlite3
 import time
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import engine
-from service.errors import ConflictError, DiskFullError, NotFoundError, StartError
+from service.errors import ConflictError, DiskFullError, NotFoundError, StartError, UnavailableError
 from service.settings import Settings
 from service.storage.bundle import read_bundle, write_bundle
 from service.storage.files import DatasetFiles
@@ -135,3 +137,18 @@ def test_the_last_of_the_disk_is_kept_free(tmp_path):
         with pytest.raises(DiskFullError):
             add_dataset(store)
         assert not [*store.blobs.folder.iterdir(), *store.scratch.folder.iterdir()]
+
+
+def test_an_s3_server_that_falls_silent_is_given_up(tmp_path, monkeypatch):
+    s3 = pytest.importorskip("service.storage.s3")
+    monkeypatch.setattr(s3, "_LONGEST_SILENCE", timedelta(seconds=0.05))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        settings = {
+            "s3_url": "s3://bucket",
+            "s3_endpoint": endpoint,
+            "s3_access_key": "a",
+            "s3_secret_key": "b",
+        }
+        with opened(tmp_path, **settings) as store, pytest.raises(UnavailableError):
+            store.check()
