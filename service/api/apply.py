@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
 import engine
-from service.api.context import caller
+from service.api.context import Service, caller
 from service.api.heavy import attachment
 from service.api.routing import also_as, new_router
 from service.api.schemas import schema_of
@@ -74,7 +74,7 @@ async def couplings(
         request,
         calls.couplings_csv,
         result,
-        _arguments(request, query),
+        _arguments(service, query),
         media_type="text/csv",
         headers=attachment(f"{fit}-couplings.csv"),
     )
@@ -87,10 +87,10 @@ async def _analysed(request: Request, fit: str, function: str, asked: BaseModel)
     if isinstance(asked, requests.OnData):
         files = await service.dataset_files(owner, fitted if asked.dataset is None else asked.dataset)
     return await service.analysis.reply(
-        request, calls.analyse, function, result, files, _arguments(request, asked)
+        request, calls.analyse, function, result, files, _arguments(service, asked)
     )
 
 
-def _arguments(request: Request, asked: BaseModel) -> dict[str, object]:
+def _arguments(service: Service, asked: BaseModel) -> dict[str, object]:
     given = {name: value for name, value in asked if name not in ("dataset", "format")}
-    return given | {"memory_limit": caller(request)[0].settings.max_memory}
+    return given | {"memory_limit": service.settings.max_memory}

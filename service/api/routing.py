@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
@@ -13,29 +13,37 @@ from engine import InputError
 
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, known = super().get_route_handler(), self._query_names()
+        handle, repeatable = super().get_route_handler(), self._query_parameters()
 
         async def strictly(request: Request) -> Response:
             for name in request.query_params:
-                if name not in known:
-                    close = difflib.get_close_matches(name[:60], known, n=1)
-                    advice = (
-                        f"Did you mean `{close[0]}`?" if close else f"It takes {', '.join(known) or 'none'}."
-                    )
-                    raise InputError(f"`{name[:60]}` is not a query parameter of this route. {advice}")
+                if name not in repeatable:
+                    raise _unknown(name[:60], list(repeatable))
+                if not repeatable[name] and len(set(request.query_params.getlist(name))) > 1:
+                    raise InputError(f"`{name}` takes one value, and was given several. Give it once.")
             return await handle(request)
 
         return strictly
 
-    def _query_names(self) -> list[str]:
-        names = []
+    def _query_parameters(self) -> dict[str, bool]:
+        """Each name, and whether it may be repeated."""
+        kinds: dict[str, Any] = {}
         for parameter in self.dependant.query_params:
             kind = parameter.field_info.annotation
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                names += [field.alias or name for name, field in kind.model_fields.items()]
+                kinds |= {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
             else:
-                names.append(parameter.alias)
-        return names
+                kinds[parameter.alias] = kind
+        return {
+            name: any(get_origin(part) is list for part in (kind, *get_args(kind)))
+            for name, kind in kinds.items()
+        }
+
+
+def _unknown(name: str, known: list[str]) -> InputError:
+    close = difflib.get_close_matches(name, known, n=1)
+    advice = f"Did you mean `{close[0]}`?" if close else f"It takes {', '.join(known) or 'none'}."
+    return InputError(f"`{name}` is not a query parameter of this route. {advice}")
 
 
 def new_router(tag: str) -> APIRouter:

@@ -158,3 +158,8 @@ def test_an_npy_with_a_long_header_and_bytes_to_spare_is_read_exactly(http):
     np.testing.assert_array_equal(
         values(http, upload(http, buffer.getvalue() + bytes(24))).json()["values"], x
     )
+
+
+def test_two_values_for_one_option_are_refused(http):
+    reply = http.post("/v1/datasets?period=2&period=3", content=TABLE)
+    assert (reply.status_code, "`period` takes one value" in reply.text) == (422, True)
