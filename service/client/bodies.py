@@ -40,8 +40,9 @@ def _write_frame(frame: Any, buffer: BinaryIO) -> None:
         return
     if hasattr(frame.index, "to_timestamp"):  # periods, which Parquet would keep as bare counts
         frame = frame.to_timestamp()
-    # An index says something if it has a name or holds dates. Otherwise it only numbers the rows.
-    telling = any(name is not None for name in frame.index.names) or frame.index.dtype.kind == "M"
+    # An index of whole numbers with no name only numbers the rows. Any other may give the time.
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    telling = any(level.name is not None or level.dtype.kind not in "iu" for level in levels)
     frame.reset_index(drop=not telling).rename(columns=str).to_parquet(buffer, index=False)
 
 

@@ -58,9 +58,14 @@ def test_gaps_and_unequal_lengths_survive(client):
     np.testing.assert_array_equal(values, [first, [*second, [np.nan, np.nan]]])
 
 
-def test_a_frames_dates_are_its_time(client):
-    days = pd.to_datetime(["2024-03-01", "2024-03-02", "2024-03-04", "2024-03-05"])
-    dataset = client.upload(pd.DataFrame({"a": [1.0, 2, 4, 5]}, index=days))
+DAYS = ["2024-03-01", "2024-03-02", "2024-03-04", "2024-03-05"]
+
+
+@pytest.mark.parametrize(
+    "times", [pd.to_datetime(DAYS), DAYS, pd.to_timedelta([1, 2, 4, 5], "s"), [0.1, 0.2, 0.4, 0.5]]
+)
+def test_a_frames_index_is_its_time(client, times):
+    dataset = client.upload(pd.DataFrame({"a": [1.0, 2, 4, 5]}, index=times))
     np.testing.assert_array_equal(client.values(dataset).ravel(), [1, 2, np.nan, 4, 5])
 
 
