@@ -98,7 +98,7 @@ def settle_zones(wall: Ticks, utc: Ticks) -> Ticks:
 
 
 def _in_usual_spelling(text: pl.Series) -> pl.Series:
-    sample = pl.concat([text.head(100), text.gather_every(1 + len(text) // 1000)])
+    sample = pl.concat([text.head(100), text.tail(100), text.gather_every(1 + len(text) // 1000)])
     for pattern, replacement in _STAMP_RESPELLINGS.items():
         if sample.str.contains(pattern).any():  # a pass over a million stamps is slow
             text = text.str.replace(pattern, replacement)

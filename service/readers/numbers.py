@@ -86,8 +86,12 @@ def points_may_group(cells: pl.Series, owners: Indices, separator: str | None) -
     """Whether 1.234 may be a thousand. Nobody who prints fractions puts both 1.640 and 980 in one column."""
     if separator in ("comma", "semicolon"):
         return separator == "semicolon"
+    return _padded_beside_bare(cells, owners)
+
+
+def _padded_beside_bare(cells: pl.Series, owners: Indices) -> bool:
     padded, bare = (
-        cells.str.contains(p).fill_null(False).to_numpy() for p in (r"\.\d\d0$", r"^[1-9]\d\d?\d?$")
+        cells.str.contains(p).fill_null(False).to_numpy() for p in (r"[.,]\d\d0$", r"^-?[1-9]\d\d?\d?$")
     )
     return bool(np.isin(owners[bare], owners[padded]).any())
 
@@ -153,6 +157,10 @@ def _decimal_mark(cells: pl.Series, columns: Columns, names: list[str], reading:
     layout.decimal = reading.options.decimal or layout.decimal or evident_mark(cells)
     if layout.decimal or not (two_ways := cells.str.contains(_TWO_WAYS)).any():
         return layout.decimal or "point"
+    for name in layout.time:  # seconds such as 0,25 are numbers of the same file
+        if mark := evident_mark(as_text(columns.by_name[name].head(1000))):
+            layout.decimal = mark
+            return mark
     commas = two_ways & cells.str.contains(",", literal=True)
     owners = np.repeat(np.arange(len(names)), columns.frame.height)
     if not commas.any() and not points_may_group(cells, owners, layout.separator):
@@ -160,7 +168,8 @@ def _decimal_mark(cells: pl.Series, columns: Columns, names: list[str], reading:
     index = int((commas if commas.any() else two_ways).arg_max() or 0)
     column, row = divmod(index, columns.frame.height)
     doubt = f"{columns.cell(names[column], row)}, where the mark may part thousands or decimals."
-    if layout.separator not in ("comma", "semicolon") or commas.sum() != two_ways.sum():
+    grouped = layout.separator == "semicolon" and _padded_beside_bare(cells, owners)
+    if layout.separator not in ("comma", "semicolon") or commas.sum() != two_ways.sum() or grouped:
         raise ReadError(f"{doubt} Set `decimal` to `point` or `comma`.")
     layout.decimal = "point" if layout.separator == "comma" else "comma"
     reading.warn(

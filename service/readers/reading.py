@@ -41,6 +41,9 @@ class Reading:
     def skip_rows(self, rows: list[int]) -> None:
         self.layout.skipped_rows = [*self.layout.skipped_rows, *rows][:MOST_LISTED]
 
+    def drop_columns(self, names: list[str]) -> None:
+        self.layout.dropped = [*self.layout.dropped, *names][:MOST_LISTED]
+
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code, message))
 

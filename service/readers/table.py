@@ -71,7 +71,7 @@ def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Seri
         labels = read_labels(columns, [roles.variable], reading)
         chosen = find_names(reading.options.columns, labels.names.to_list(), "columns")
         columns = columns.keep(labels.names.is_in(chosen).to_numpy()[labels.codes])
-    reading.layout.dropped = [name for name in roles.rest if name in columns.unnamed][:MOST_LISTED]
+    reading.drop_columns([name for name in roles.rest if name in columns.unnamed])
     _drop_labels([name for name in roles.rest if name not in columns.unnamed], reading)
     values, _ = to_numbers(columns, [roles.value], reading, required=True)
     missing_by_column(values, [roles.value], columns.rows)
@@ -97,26 +97,21 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
         )
         missing = missing_by_column(values, names, columns.rows)
     else:
-        reading.layout.dropped = row_numbers(columns, roles, reading)
-        wanted = [name for name in roles.rest if name not in reading.layout.dropped]
+        reading.drop_columns(counters := row_numbers(columns, roles, reading))
+        wanted = [name for name in roles.rest if name not in counters]
         values, names = to_numbers(columns, wanted, reading, required=False)
         numeric = set(names)
         _drop_labels([name for name in wanted if name not in numeric], reading)
         missing = missing_by_column(values, names, columns.rows)
-        empty = missing == len(values)
-        # A few numbers under no name are someone's working beside the table.
-        notes = ~empty & (missing > 0.9 * len(values))
-        notes[notes] = [names[j] in columns.unnamed for j in np.flatnonzero(notes)]
-        if (unused := empty | notes).any():
-            _drop_labels([names[j] for j in np.flatnonzero(notes)], reading)
-            _drop_empty([names[j] for j in np.flatnonzero(empty)], columns, reading)
+        if (unused := _drop_unused(names, missing / len(values), columns, reading)).any():
             values, missing = values.compress(~unused, axis=1), missing[~unused]
             names = [names[j] for j in np.flatnonzero(~unused)]
         _refuse_times_as_names(names, reading)
     if not names:
+        example = f" {columns.cell(roles.rest[-1], 0)}." if roles.rest else ""
         raise ReadError(
-            f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}. Check "
-            "`separator`, `series`, `time` and `columns`."
+            f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}.{example} "
+            "Check `separator`, `series`, `time` and `columns`."
         )
     return values, names, int(missing.sum())
 
@@ -132,7 +127,7 @@ def _refuse_times_as_names(names: list[str], reading: Reading) -> None:
 
 def _drop_labels(names: list[str], reading: Reading) -> None:
     if names:
-        reading.layout.dropped = [*reading.layout.dropped, *names][:MOST_LISTED]
+        reading.drop_columns(names)
         reading.warn(
             "dropped_columns",
             f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives "
@@ -140,10 +135,15 @@ def _drop_labels(names: list[str], reading: Reading) -> None:
         )
 
 
-def _drop_empty(names: list[str], columns: Columns, reading: Reading) -> None:
-    reading.layout.dropped = [*reading.layout.dropped, *names][:MOST_LISTED]
-    if named := [name for name in names if name not in columns.unnamed and name != f"x{columns.frame.width}"]:
+def _drop_unused(names: list[str], absent: Array, columns: Columns, reading: Reading) -> np.ndarray:
+    """(n,) true for an empty column, and for a few numbers under no name: someone's working beside the table."""
+    unused = absent > 0.9
+    unused[unused] = [absent[j] == 1 or names[j] in columns.unnamed for j in np.flatnonzero(unused)]
+    _drop_labels([names[j] for j in np.flatnonzero(unused & (absent < 1))], reading)
+    reading.drop_columns(empty := [names[j] for j in np.flatnonzero(absent == 1)])
+    if named := [name for name in empty if name not in columns.unnamed and name != f"x{columns.frame.width}"]:
         reading.warn("empty_columns", f"The columns {listed(named)} hold no values, and were left out.")
+    return unused
 
 
 def _read_keys(columns: Columns, roles: Roles, reading: Reading) -> tuple[Labels, Labels, Ticks | None]:

@@ -148,3 +148,12 @@ def test_unusual_headers(parse, content, names):
 
 def test_an_accountants_dash_is_zero(parse):
     assert_clean(parse("a,b\n $1.50 ,2\n $-   ,-\n"), [[1.5, 2], [0, np.nan]])
+
+
+def test_the_time_column_settles_the_decimal_mark(parse):
+    assert_clean(parse('time,a,b\n"0,25","1,234",1\n"0,5","2,345",2\n'), [[1.234, 1], [2.345, 2]])
+
+
+def test_commas_that_seem_to_group_are_not_taken_for_decimals(parse):
+    with pytest.raises(ReadError, match="`decimal`"):
+        parse("a;b\n2,940;1\n-350;2\n1,585;3\n")
