@@ -27,6 +27,7 @@ _POSSIBLE: tuple[_Spelling, ...] = (
     (6, "%G%V%u", "1"),
     (7, "%Y%j", ""),
 )
+_CALENDAR_STEPS = ("1 day", "1 business day", "1 week", "1 month", "3 months")  # any other is chance
 _FEWEST_CLOCK_TIMES = 12
 
 
@@ -70,7 +71,8 @@ def _readings(values: Ticks) -> list[Ticks]:
 
 def _single_steps(times: Ticks) -> int:
     spacing = find_spacing(distinct(times)[0])
-    return int(np.count_nonzero(spacing.moves == 1)) if spacing.step else 0
+    regular = spacing.step in _CALENDAR_STEPS if times.dtype.kind == "M" else spacing.step
+    return int(np.count_nonzero(spacing.moves == 1)) if regular else 0
 
 
 def _whole(values: Ticks) -> Indices:

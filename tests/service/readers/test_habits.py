@@ -90,9 +90,11 @@ def test_stamps_keep_their_order_and_their_one_gap(parse, start, frequency, spel
         assert_clean(parse(frame.drop(frame.index[7]).to_csv(index_label="time", **marks)), expected)
 
 
-def test_counts_that_only_look_like_a_clock_stay_counts(parse):
-    times = [*range(50), *range(100, 150)]
-    assert parse("time,a\n" + "".join(f"{time},1\n" for time in times)).layout.inserted_steps == 50
+@pytest.mark.parametrize(
+    ("times", "gaps"), [([*range(50), *range(100, 150)], 50), ([50304, 50364, 50484, 50544], 1)]
+)
+def test_counts_that_only_look_like_times_stay_counts(parse, times, gaps):
+    assert parse("time,a\n" + "".join(f"{time},1\n" for time in times)).layout.inserted_steps == gaps
 
 
 def test_days_without_a_year_are_not_taken_for_years(parse):
