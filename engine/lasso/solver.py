@@ -4,6 +4,7 @@ ADMM is cheap by the step, but needs many steps on ill-conditioned data. The wor
 the cube of the support. So ADMM runs until it has spent what the working set would need, and hands over.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -52,6 +53,8 @@ class Solver:
         if start.residual <= tolerance:
             return Solution(start, trace, "optimal")
         for steps, point in self._iterates(problem, start, tolerance, max_iterations):
+            if not math.isfinite(point.objective):  # its residual, which skips NaN, could pass for optimal
+                return Solution(best, trace + [best.objective] * steps, "stalled")
             trace += [best.objective] * (steps - 1)
             improved = point.objective < best.objective
             idle = 0 if improved or point.residual < least_residual else idle + 1

@@ -54,6 +54,10 @@ class Design:
         return self.width + (self.center != "none")
 
     @property
+    def needs_penalty(self) -> bool:
+        return bool(self.counts.min() < self.needed)
+
+    @property
     def scarce(self) -> bool:
         """Whether A could come so close to the data that its own residuals would say little of the noise."""
         return bool(np.minimum(self.counts, self.needed).sum() > _JOINT_SHARE * self.observed.min())
@@ -96,11 +100,11 @@ def plan(data: Data, options: TimeVariantOptions) -> Design:
         wanted = (2 if options.method == "st-lds" else 5) * (width + 1) * len(per_step) / per_step.sum()
         window = 1 if many else int(np.ceil(max(wanted, len(per_step) / _MOST_WINDOWS)))
         design = with_window(min(window, len(per_step)))
-        while not many and options.unpenalised and len(design.counts) > 1 and _too_few(design):
+        while not many and options.unpenalised and len(design.counts) > 1 and design.needs_penalty:
             design = with_window(min(design.window * 5 // 4 + 1, len(per_step)))
     else:
         design = with_window(len(per_step) if options.window == "all" else min(options.window, len(per_step)))
-    if options.unpenalised and _too_few(design):
+    if options.unpenalised and design.needs_penalty:
         raise InputError(_too_few_message(design, data))
     return design
 
@@ -120,10 +124,6 @@ def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices, int]:
         )
     usable = np.bincount(steps[ends] - lags, minlength=len(per_step))
     return usable, observed, int(per_step.sum() - usable.sum())
-
-
-def _too_few(design: Design) -> bool:
-    return bool(design.counts.min() < design.needed)
 
 
 def _too_few_message(design: Design, data: Data) -> str:

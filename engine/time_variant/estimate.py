@@ -164,7 +164,7 @@ class Estimator:
     def _expect(self, before: _State, updated: Parameters, momentum: "_Momentum") -> _State:
         """The E-step: at a leap beyond `updated` if that lowers the objective, and otherwise at `updated`."""
         thresholds = before.problem.thresholds
-        if (leap := momentum.leap(updated, self._penalty)) is not None:
+        if (leap := momentum.leap(updated, self._penalty, self._noise.floor)) is not None:
             state = self._assess(self._condition_on(leap), thresholds)
             if state.objective <= before.objective:
                 return state
@@ -188,7 +188,7 @@ class _Momentum:
     def restart(self) -> None:
         self._run = 0
 
-    def leap(self, now: Parameters, penalty: Penalty) -> Parameters | None:
+    def leap(self, now: Parameters, penalty: Penalty, floor: Array | float) -> Parameters | None:
         """A point further on that keeps the signs of Δ, or None where there is no sound one."""
         last, self._last, self._run = self._last, now, self._run + 1
         if last is None:
@@ -197,6 +197,9 @@ class _Momentum:
         precision = np.where(now.precision != 0, now.precision + gain * (now.precision - last.precision), 0)
         if np.linalg.eigvalsh(precision)[0] <= 0:
             return None
+        # Past the floor the objective is lower still, and would rise again at the next step.
+        excess = np.sqrt(np.maximum(precision.diagonal() * floor, 1))
+        precision /= np.outer(excess, excess)
         delta = now.delta + gain * (now.delta - last.delta)
         delta[delta * now.delta <= 0] = 0
         intercepts = now.weights[:, :, -1:] + gain * (now.weights[:, :, -1:] - last.weights[:, :, -1:])

@@ -78,7 +78,8 @@ def _fit(data: Data, design: Design, options: TimeVariantOptions, monitor: Monit
     ]
     choice = None
     if folds is not None and _is_tuned(design, options):
-        choice = tuning.choose(folds, tops, options.weights, noise, monitor)
+        offered = options.weights and [each for each in options.weights if each or not design.needs_penalty]
+        choice = tuning.choose(folds, tops, offered, noise, monitor)
     del folds
     penalty = choice.trial.penalty if choice else replace(tops[0], weight=(options.weights or [0.0])[0])
     lambda_max = next(top.weight for top in tops if top.decay is penalty.decay)

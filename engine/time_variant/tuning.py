@@ -84,7 +84,7 @@ def choose(
     trials: list[Trial] = []
     for index, top in enumerate(tops):
         path: list[Trial] = []
-        for trial in _walk(folds, top, weights or top.weight * _GRID, noise, monitor):
+        for trial in _walk(folds, top, weights or (top.weight or 1.0) * _GRID, noise, monitor):
             path.append(trial)
             done = (index + min(len(path) / 20, 0.95)) / len(tops)
             monitor.report("choosing lambda", done, len(trials) + len(path), trial.loss)

@@ -79,3 +79,11 @@ def test_a_transition_with_a_missing_input_is_left_out_and_counted():
     split = engine.fit([x[:100], x[100:]], [np.nan_to_num(u[:100]), u[100:]], method="lds", window="all")
     assert_allclose(fit.model.A, split.model.A, atol=1e-10)
     assert any(warning.message.startswith("1 transitions") for warning in fit.diagnostics.warnings)
+
+
+@pytest.mark.parametrize("center", ["global", "none"])
+def test_the_objective_never_rises_where_a_constant_column_has_gaps(center):
+    x = np.random.default_rng(0).normal(size=(3, 30, 3))
+    x[..., 0], x[:, 4:9] = 3.3, np.nan
+    found = engine.fit(x, method="lds", window="all", center=center).diagnostics
+    assert found.converged and np.diff(found.trace).max() < 1e-3

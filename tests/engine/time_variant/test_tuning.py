@@ -136,3 +136,11 @@ def test_bursts_of_noise_are_no_change_of_dynamics(series, steps):
 
 def test_a_system_that_changes_at_every_step_says_so():
     assert steps_of(engine.fit(paper_data("variant")[0], method="lds")) == list(range(1, 11))
+
+
+@pytest.mark.parametrize(("spread", "offered"), [(0, "auto"), (1, [1e3, 0.0])])
+def test_no_lambda_is_chosen_that_would_be_refused_outright(spread, offered):
+    x = spread * np.cumsum(np.random.default_rng(0).normal(size=(3, 6, 4)), axis=1)
+    fit = engine.fit(x, method="l1-lds", window=1, lambda_=offered)
+    assert all(row.lambda_ > 0 for row in fit.diagnostics.path)
+    assert np.array_equal(engine.fit(x, **fit.options.model_dump()).model.A, fit.model.A)
