@@ -34,6 +34,7 @@ class TimeVariantModel:
     spread: Array  # (n,) a cell missing from the first `lags` steps is N(mean, spread²)
     # (n,) error variance on new data over the noise variance: intervals use it, the likelihood does not.
     inflation: Array
+    inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds
     first_step: str = "given"  # "noise": each of the first `lags` steps is N(mean, precision⁻¹)
     decay: str | float | None = None  # the w of `Delta`
     parameters: str = "transition"  # "natural": `Delta` sums to precision · A
@@ -74,6 +75,7 @@ class StateSpaceModel:
     pi0: Array | None = None  # (d,) for information: A⁺ initial_state
     # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
     inflation: Array
+    inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds
 
 
 Model = TimeVariantModel | StateSpaceModel

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.compiled import kernel
+from engine.drift import along_trend
 from engine.result import Notice
 from engine.series import Array, Data, Indices, listed, read_only
 
-# A step that fewer series reach takes the pooled mean: its own would be mostly noise.
+# A step that fewer series reach takes the pooled mean, or that of a trend: its own would be mostly noise.
 FEW_SERIES = 5
 _RUN = 256
 
@@ -38,7 +39,7 @@ def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> 
     pooled = anchor + (counts * (own - anchor)).sum(axis=0) / total
     if center == "step":
         enough = np.clip(counts.max(axis=0), 2, FEW_SERIES)
-        mean = np.where(counts >= enough, own, pooled)
+        mean = along_trend(np.where(counts >= enough, own, pooled), counts >= enough)
     else:
         mean = pooled if center == "global" else np.zeros_like(pooled)
     spread = np.sqrt((within + counts * (own - mean) ** 2).sum(axis=0) / total)

@@ -7,21 +7,28 @@ from typing import Any
 import numpy as np
 
 from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
+from engine.analysis.calibration import inflation_ahead
 from engine.analysis.kinds import kind_of
-from engine.analysis.moments import notices_for
+from engine.analysis.moments import Moments, notices_for
 from engine.analysis.records import Diagnosis
-from engine.analysis.residuals import examine, portmanteau
+from engine.analysis.residuals import Examined, examine, portmanteau
 from engine.analysis.sampling import evenly
 from engine.analysis.stability import instability, spectrum
+from engine.drift import reaching
 from engine.kalman.autoregression import Stretches
 from engine.models import TimeVariantModel
 from engine.result import Fit
-from engine.series import Data
+from engine.series import Data, row_steps
+from engine.time_variant.options import TimeVariantOptions
 
 LAGS = 10
 # The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.
 _CELLS, _SHARE, _FEWEST_ROWS, _MOST_ROWS, _MOST_VARIABLES = 4096, 1 / 64, 128, 2048, 500
 _CHEAP_POLES, _ROWS_FOR_A_POLE = 32, 200
+# With this many transitions for each regressor, a matrix's own error hardly shows in the intervals.
+_AMPLE = 20
+# Errors go together if each one's squared correlations with the others add up to this much beyond chance.
+_CORRELATED = 0.25
 
 
 @np.errstate(all="ignore")
@@ -39,6 +46,8 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
     stretches = kind.sample(model, data, rows)
     predicted = kind.one_step(model, data, stretches, columns, quick=True)
     examined = examine(model, data, stretches, columns, predicted, given, LAGS)
+    if _may_grow_wrongly(fit, data, stretches, predicted, examined):
+        model = replace(model, inflation_ahead=inflation_ahead(model, data))
 
     own = fit.diagnostics.warnings
     codes, added = {notice.code for notice in own}, (*instability(found, data.steps), *examined.warnings)
@@ -69,6 +78,7 @@ def diagnose(
         memory_limit,
         "Use fewer or shorter series.",
     )
+    notices, model = notices_for(model, data.steps, data), reaching(model, data.steps)
     given, predicted = kind.given_steps(model), next(kind.ahead(model, data, [1]))
     columns = np.arange(len(model.variables))
     examined = examine(model, data, Stretches.whole(data), columns, predicted, given, lags)
@@ -80,8 +90,30 @@ def diagnose(
         spectral_radius=found.radius,
         poles=found.poles,
         stability=found.stability,
-        warnings=(*notices_for(model, data.steps, data), *instability(found, steps), *examined.warnings),
+        warnings=(*notices, *instability(found, steps), *examined.warnings),
     )
+
+
+def _may_grow_wrongly(
+    fit: Fit[Any], data: Data, stretches: Stretches, predicted: Moments, examined: Examined
+) -> bool:
+    """Whether there is cause to doubt the model's variances beyond one step. Checking them takes time."""
+    model, options = fit.model, fit.options
+    patterned = any(notice.code == "autocorrelated_residuals" for notice in examined.warnings)
+    if not isinstance(model, TimeVariantModel) or not isinstance(options, TimeVariantOptions):
+        return patterned
+    if not options.precision_is_estimated:
+        return False
+    count, n, size = model.A.shape
+    if patterned or len(data.y) < _AMPLE * count * size:
+        return True
+    if options.precision == "full" or n > _MOST_VARIABLES:
+        return False
+    errors = (data.y[stretches.every_row] - predicted.mean)[row_steps(stretches.lengths) >= model.lags]
+    errors[np.isnan(errors)] = 0.0
+    errors /= np.sqrt(np.einsum("ij,ij->j", errors, errors)) + 1e-300
+    products = errors.T @ errors
+    return bool(np.vdot(products, products) / n - 1 > _CORRELATED + 2 * n / max(len(errors), 1))
 
 
 def _explained_steps(model: Any, data: Data) -> int:

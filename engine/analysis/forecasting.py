@@ -19,9 +19,10 @@ from engine.analysis.arguments import (
     whole,
 )
 from engine.analysis.kinds import kind_of
-from engine.analysis.moments import half_width, notices_for
+from engine.analysis.moments import half_width, notices_for, widened
 from engine.analysis.records import Forecast, Prediction
 from engine.analysis.sampling import up_to
+from engine.drift import reaching
 from engine.kalman.autoregression import Stretches
 from engine.series import Array, Data
 
@@ -58,9 +59,11 @@ def forecast(
         if inputs is None and model.inputs:
             inputs = _recorded_inputs(data, start, horizon)
         data = up_to(data, start)
-    moments = kind.forecast(model, data, planned_inputs(model, inputs, count, horizon))
+    planned = planned_inputs(model, inputs, count, horizon)
+    moments = kind.forecast(reaching(model, data.steps + horizon), data, planned)
     mean = moments.mean.reshape(count, horizon, n)
-    margin = half_width(model, moments.variance, level).reshape(mean.shape)
+    variance = widened(model, moments.variance, np.tile(np.arange(1, horizon + 1), count))
+    margin = half_width(model, variance, level).reshape(mean.shape)
     upper = mean + margin
     refuse_overflow(upper, "horizon")
     return Forecast(
@@ -92,7 +95,7 @@ def predict(
     columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
     advice = "Use a shorter series, fewer `variables` or `max_steps`."
     ensure_room(kind.numbers_needed(model, data, 1), 4 * len(steps) * len(columns), memory_limit, advice)
-    moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
+    moments = kind.one_step(reaching(model, data.steps), data, Stretches.whole(data), columns, quick=False)
     mean = np.where(steps[:, None] < kind.given_steps(model), np.nan, moments.mean[steps])
     margin = half_width(model, moments.variance[steps], level, columns)
     return Prediction(

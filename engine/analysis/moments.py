@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from engine.drift import drift_of
 from engine.models import Model, TimeVariantModel
 from engine.result import Notice
 from engine.series import Array, Data, Indices, listed
@@ -32,6 +33,13 @@ def half_width(model: Model, variance: Array, level: float, columns: Indices | s
     return np.sqrt(variance * (model.inflation[columns] * quantile(level) ** 2))
 
 
+def widened(model: Model, variance: Array, horizons: Indices | int) -> Array:
+    """Variances (rows, n) with `inflation_ahead`, for rows that are predicted so many steps ahead."""
+    if model.inflation_ahead is None:
+        return variance
+    return variance * model.inflation_ahead.take(np.atleast_1d(horizons) - 1, mode="clip")[:, None]
+
+
 def centred_inputs(model: Model, u: Array) -> Array:
     """A missing input is taken at its mean."""
     centred = u if model.input_mean is None else u - model.input_mean
@@ -52,6 +60,9 @@ def notices_for(model: Model, steps: int, data: Data | None = None) -> tuple[Not
         held, known = ["matrix", *held], model.steps or int(model.starts[-1]) + 2
     if held and steps > known:
         message = f"The model ends at step {known - 1}. Later steps hold its last {' and '.join(held)}."
+        if "mean" in held and len(trending := np.flatnonzero(drift_of(model.mean))):
+            names = listed([model.variables[index] for index in trending])
+            message += f" The mean of {names} has a steady trend, and goes on along it."
         notices.append(Notice("past_last_step", message))
     if data is not None and data.missing_u.any():
         names = listed([data.inputs[index] for index in np.flatnonzero(data.missing_u)])

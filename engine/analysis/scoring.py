@@ -7,9 +7,10 @@ import numpy as np
 
 from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
 from engine.analysis.kinds import kind_of
-from engine.analysis.moments import Moments, half_width, notices_for, quantile
+from engine.analysis.moments import Moments, half_width, notices_for, quantile, widened
 from engine.analysis.records import Accuracy, AccuracyAhead, Baselines, Score
 from engine.compiled import kernel
+from engine.drift import reaching
 from engine.errors import InputError
 from engine.models import Model, mean_at
 from engine.result import Notice
@@ -46,16 +47,19 @@ def score(
         advice,
     )
 
-    def accuracy(moments: Moments, first: int) -> Accuracy:
-        return _accuracy(data, steps >= first, moments.mean, half_width(model, moments.variance, LEVEL))
+    notices, model = notices_for(model, data.steps, data), reaching(model, data.steps)
+
+    def accuracy(moments: Moments, first: int, lead: Indices | int) -> Accuracy:
+        margin = half_width(model, widened(model, moments.variance, lead), LEVEL)
+        return _accuracy(data, steps >= first, moments.mean, margin)
 
     ahead = {
-        horizon: accuracy(moments, given + horizon - 1)
+        horizon: accuracy(moments, given + horizon - 1, horizon)
         for horizon, moments in zip(reached, kind.ahead(model, data, reached), strict=True)
     }
     unknown = np.full(len(model.variables), np.nan)
     unreached = Accuracy(rmse=unknown, fit_percent=unknown, coverage=unknown, cells=0 * ahead[1].cells)
-    simulation = accuracy(kind.free_run(model, data), given)
+    simulation = accuracy(kind.free_run(model, data), given, steps - given + 1)
     return Score(
         variables=model.variables,
         log_likelihood=kind.log_likelihood(model, data),
@@ -64,7 +68,7 @@ def score(
         k_step=tuple(AccuracyAhead(horizon=k, **vars(ahead.get(k, unreached))) for k in asked),
         simulation=simulation,
         baselines=_baselines(model, data, steps, given),
-        warnings=(*notices_for(model, data.steps, data), *_shortfalls(asked, reach, simulation)),
+        warnings=(*notices, *_shortfalls(asked, reach, simulation)),
     )
 
 

@@ -8,6 +8,7 @@ from engine.analysis.arguments import Fitted, ensure_room, model_of, planned_inp
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
 from engine.analysis.records import ImpulseResponse, Simulation
+from engine.drift import reaching
 from engine.errors import InputError
 from engine.models import TimeVariantModel, state_names
 
@@ -37,7 +38,7 @@ def simulate(
         "Lower `series` or `steps`.",
     )
     u = planned_inputs(model, inputs, series, steps)
-    values = kind_of(model).simulate(model, u, random if noise else None)
+    values = kind_of(model).simulate(reaching(model, steps), u, random if noise else None)
     refuse_overflow(values, "steps")
     return Simulation(variables=model.variables, values=values, warnings=notices_for(model, steps))
 

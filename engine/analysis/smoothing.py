@@ -17,6 +17,7 @@ from engine.analysis.arguments import (
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
 from engine.analysis.records import Smoothed
+from engine.drift import reaching
 from engine.models import StateSpaceModel
 from engine.series import Array, Indices
 
@@ -41,7 +42,7 @@ def smooth(
     width = 2 * (len(columns) + (model.A.shape[-2] if isinstance(model, StateSpaceModel) else 0))
     work, reply = kind.numbers_to_smooth(model, data), len(data.lengths) * len(steps) * width
     ensure_room(work + reply // 2, reply, memory_limit, "Smooth one `series` at a time.")
-    found, rows = kind.smooth(model, data), data.offsets[:-1, None] + steps
+    found, rows = kind.smooth(reaching(model, data.steps), data), data.offsets[:-1, None] + steps
     ended = steps >= data.lengths[:, None]
 
     def shown(values: Array, columns: Indices | None = None) -> Array:

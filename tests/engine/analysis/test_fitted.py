@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 from statsmodels.tsa.api import VAR
 
 import engine
+from engine.drift import drift_of
 from tests.engine.analysis.reference import MODELS, state_space, time_variant, var_model
 
 
@@ -43,12 +45,33 @@ def test_90_percent_intervals_cover_85_to_95_percent_of_new_data(method, truth, 
     y, u = draw(truth, 4000 // steps, steps, seed=1)
     found = engine.score(fit, y, u, horizons=[3])
     assert 0.85 < found.one_step.coverage.mean() < 0.95
-    # Least squares on barely enough series is right at one step, and cautious beyond.
-    assert 0.85 < found.k_step[0].coverage.mean() < (1 if (method, series) == ("lds", 40) else 0.95)
+    assert 0.85 < found.k_step[0].coverage.mean() < 0.95
 
     y, u = draw(truth, 300, 9, seed=2)
     ahead = engine.forecast(fit, y, u, start=8, horizon=1)
     assert 0.85 < np.mean((ahead.lower <= y[:, 8:]) & (y[:, 8:] <= ahead.upper)) < 0.95
+
+
+@pytest.mark.parametrize(
+    ("options", "series", "steps"),
+    [
+        ({"method": "lds"}, 1, 400),
+        ({"method": "st-lds"}, 1, 400),
+        ({"method": "l1-lds", "lambda_": 1e-3}, 400, 12),
+    ],
+)
+def test_intervals_hold_further_ahead_where_the_noise_is_correlated(options, series, steps):
+    truth = state_space(0, p=10, d=3)
+    fit = engine.fit(*draw(truth, series, steps, seed=0), **options)
+    y, _ = draw(truth, 6000 // steps, steps, seed=1)
+    found = engine.score(fit, y, horizons=[5])
+    assert 0.86 < found.k_step[0].coverage.mean() < 0.94
+
+    plain = replace(fit.model, inflation_ahead=None)
+    wide, narrow = (engine.forecast(model, y, horizon=10) for model in (fit, plain))
+    factors = np.append(fit.model.inflation_ahead, [fit.model.inflation_ahead[-1]] * 2)
+    assert factors[0] == 1
+    assert_allclose(wide.upper - wide.mean, (narrow.upper - narrow.mean) * np.sqrt(factors)[:, None])
 
 
 def test_a_fitted_var_forecasts_and_tests_as_statsmodels_does():
@@ -93,6 +116,29 @@ def test_a_forecast_keeps_a_trend(options):
     y = np.cumsum(1 + 0.2 * np.random.default_rng(0).normal(size=300))
     mean = engine.forecast(engine.fit(y, **options), y, horizon=10).mean.ravel()
     assert_allclose(np.diff(mean), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+@pytest.mark.parametrize("options", [{"method": "st-lds"}, {"method": "n4sid", "center": "step"}])
+def test_a_mean_for_each_step_keeps_its_trend_past_the_last_step(options, ragged):
+    noise = np.random.default_rng(0).normal(size=(30, 40, 2))
+    y = np.stack([np.cumsum(1 + noise[..., 0], axis=1), noise[..., 1]], axis=2)
+    fit = engine.fit([x[: 26 if ragged and i > 1 else 30] for i, x in enumerate(y)], **options)
+    found = engine.forecast(fit, y, start=30, horizon=10)
+    assert_allclose(np.diff(found.mean.mean(axis=0), axis=0), [[1, 0]] * 9, atol=0.25)
+    assert 0.8 < np.mean((found.lower < y[:, 30:]) & (y[:, 30:] < found.upper)) < 0.97
+    assert "The mean of 'x1' has a steady trend" in found.warnings[0].message
+
+    assert_allclose(engine.predict(fit, y).mean[35], engine.forecast(fit, y, start=35, horizon=1).mean[0, 0])
+    assert engine.score(fit, y).one_step.rmse.max() < 1.1
+    assert engine.simulate(fit, steps=40, noise=False).values[0, -1, 0] == pytest.approx(40, abs=3)
+
+
+def test_neither_noise_nor_a_season_nor_a_transient_passes_for_a_trend():
+    noise, t = np.random.default_rng(0).normal(size=(24, 200)), np.arange(24)[:, None] / 24
+    for mean in noise, noise.cumsum(axis=0), np.exp(-4 * t), np.sin(2 * np.pi * t + np.arange(60) / 10):
+        assert not drift_of(mean).any()
+    assert_allclose(drift_of(24 * t * [-2, 3]), [-2, 3])
 
 
 @pytest.mark.parametrize(
