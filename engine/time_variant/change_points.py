@@ -95,13 +95,18 @@ def _without_halves(splits: Indices, jumps: Array) -> Indices:
 def _accumulate(moments: Array, own_intercept: np.ndarray, one: int, keep_one: bool) -> tuple[Array, Array]:
     """Running totals of the moments and of their degrees of freedom, with each matrix's own intercept out."""
     size, running, degrees = moments.shape[1], np.zeros_like(moments), np.zeros(len(moments))
+    means, varies = np.empty(size), np.empty(size)
     for k in range(len(own_intercept)):
         centred = own_intercept[k] and moments[k, one, one] > 0
         degrees[k + 1] = degrees[k] + moments[k, one, one] - centred
         for a in range(size):
-            mean = moments[k, one, a] / moments[k, one, one] if centred else 0.0
+            means[a] = moments[k, one, a] / moments[k, one, one] if centred else 0.0
+            # Centring a column that is constant here leaves rounding noise, of either sign.
+            varies[a] = moments[k, a, a] - means[a] * moments[k, one, a] > 1e-12 * moments[k, a, a]
+        for a in range(size):
             for b in range(size):
-                running[k + 1, a, b] = running[k, a, b] + moments[k, a, b] - mean * moments[k, one, b]
+                added = varies[a] * varies[b] * (moments[k, a, b] - means[a] * moments[k, one, b])
+                running[k + 1, a, b] = running[k, a, b] + added
         for a in range(0 if keep_one else size):
             running[k + 1, a, one] = running[k + 1, one, a] = 0.0
     return running, degrees

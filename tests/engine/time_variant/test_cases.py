@@ -155,3 +155,12 @@ def test_fewer_series_than_variables_tune_to_a_finite_optimum(seed):
     fit = engine.fit(engine.generate(options)[0], method="st-lds")
     assert fit.diagnostics.converged
     assert np.isfinite([row.loss for row in fit.diagnostics.path]).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_input_that_every_trial_shares_is_absorbed_by_a_mean_for_each_step(seed):
+    random = np.random.default_rng(seed)
+    x, u = random.normal(size=(270, 7, 3)), np.tile(random.normal(size=(7, 2)), (270, 1, 1))
+    fit = engine.fit(x, u, method="lds", center="step")
+    assert not fit.model.B.any() and not fit.diagnostics.change_points
+    assert "constant_column" in [notice.code for notice in fit.diagnostics.warnings]
