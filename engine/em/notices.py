@@ -8,11 +8,14 @@ from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.selection import Choice
 from engine.result import Notice
 from engine.scaling import flat_notices
-from engine.series import Array, listed
+from engine.series import Array, listed, row_steps
 
 _NO_NOISE = float(np.log(10 * NOISE_FLOOR))
 # Errors that keep this much from one step to the next are a drift that the states have missed.
 _DRIFT = 0.8
+# An input is no news where its last two values leave less than this share of its variance.
+_FAINT = 1e-6
+_FEWEST_ROWS = 12
 
 
 def notices(problem: Problem, choice: Choice, solution: Solution, persistence: Array) -> tuple[Notice, ...]:
@@ -45,7 +48,25 @@ def notices(problem: Problem, choice: Choice, solution: Solution, persistence: A
             "may be worse than their last value. Fit the differences of trending columns, or raise `states`."
         )
         found.append(Notice("drifting_errors", message))
+    if poor := _predictable_inputs(problem):
+        message = (
+            f"The input {listed(poor)} follows almost exactly from its last two values, as one sine or a ramp "
+            "does. That excites too little to tell B from D, so use the model only for inputs like it."
+        )
+        found.append(Notice("poor_excitation", message))
     return tuple(found)
+
+
+def _predictable_inputs(problem: Problem) -> list[str]:
+    data, found = problem.data, []
+    if not data.inputs or len(rows := np.flatnonzero(row_steps(data.lengths) >= 2)) < _FEWEST_ROWS:
+        return []
+    for index in np.flatnonzero(~problem.u.flat):
+        u = (data.u[:, index] - problem.u.mean[index]) / problem.u.spread[index]
+        past = np.column_stack([u[rows - 1], u[rows - 2], np.ones(len(rows))])
+        if np.mean((u[rows] - past @ np.linalg.lstsq(past, u[rows])[0]) ** 2) < _FAINT * u[rows].var():
+            found.append(data.inputs[index])
+    return found
 
 
 def _not_converged(solution: Solution) -> Notice:

@@ -183,3 +183,10 @@ def test_no_fit_compiles_anything_beyond_the_warm_up(y):
     em(y.reshape(10, 30, 8), states=7, lambda_=[0, 1], center="step", max_iterations=5)
     assert kernels
     assert [name for name, kernel in kernels.items() if len(kernel.signatures) > 1] == []
+
+
+def test_an_input_that_is_one_sine_is_named_in_a_warning(y):
+    u = np.column_stack([np.random.default_rng(0).normal(size=len(y)), 5 + np.sin(np.arange(len(y)) / 3)])
+    warnings = {notice.code: notice.message for notice in em(y, u, max_iterations=3).diagnostics.warnings}
+    assert "The input 'u2' follows" in warnings["poor_excitation"]
+    assert "poor_excitation" not in codes(em(y, u[:, :1], max_iterations=3))
