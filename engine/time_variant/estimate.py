@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.errors import FitError
 from engine.lasso.problem import Point, Problem
 from engine.lasso.solver import Solver
 from engine.progress import Monitor
@@ -98,6 +99,11 @@ class Estimator:
             else:
                 drift, state = 0.0, self._assess(updated, thresholds)
                 trace += steps[:-1]
+            if not np.isfinite(state.objective):
+                raise FitError(
+                    "The fit broke down, as the noise differs too much in size from one variable to another. "
+                    "Rescale the columns, or let `precision` be estimated."
+                )
             trace.append(state.objective)
             least, idle = (state.objective, 0) if state.objective < least else (least, idle + 1)
             self._monitor.report("fitting", None, len(trace), state.objective)

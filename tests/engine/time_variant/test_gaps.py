@@ -87,3 +87,16 @@ def test_the_objective_never_rises_where_a_constant_column_has_gaps(center):
     x[..., 0], x[:, 4:9] = 3.3, np.nan
     found = engine.fit(x, method="lds", window="all", center=center).diagnostics
     assert found.converged and np.diff(found.trace).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_precision_far_from_the_units_of_the_data_never_gives_nan(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(30, 8, 3)).cumsum(axis=1) * [1e4, 1e-2, 1e-6]
+    x[random.random(x.shape) < 0.2] = np.nan
+    try:
+        fit = engine.fit(x, method="lds", precision="identity", max_iterations=50)
+    except engine.FitError as error:
+        assert "`precision`" in str(error)
+    else:
+        assert np.isfinite(fit.diagnostics.trace).all()
