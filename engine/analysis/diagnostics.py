@@ -47,7 +47,8 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
     predicted = kind.one_step(model, data, stretches, columns, quick=True)
     examined = examine(model, data, stretches, columns, predicted, given, LAGS)
     if _may_grow_wrongly(fit, data, stretches, predicted, examined):
-        model = replace(model, inflation_ahead=inflation_ahead(model, data))
+        shrunk = bool(getattr(fit.options, "lambda_", 0))
+        model = replace(model, inflation_ahead=inflation_ahead(model, data, shrunk))
 
     own = fit.diagnostics.warnings
     codes, added = {notice.code for notice in own}, (*instability(found, data.steps), *examined.warnings)

@@ -74,6 +74,12 @@ def test_intervals_hold_further_ahead_where_the_noise_is_correlated(options, ser
     assert_allclose(wide.upper - wide.mean, (narrow.upper - narrow.mean) * np.sqrt(factors)[:, None])
 
 
+def test_errors_that_missing_inputs_caused_do_not_widen_later_forecasts():
+    y, u = draw(var_model([0.5 * np.eye(4)], inputs=("u1",), B=np.full((1, 4, 1), 10.0)), 60, 12, seed=0)
+    u[np.random.default_rng(1).random(u.shape) < 0.1] = np.nan
+    assert_allclose(engine.fit(y, u, method="lds").model.inflation_ahead, 1, atol=0.2)
+
+
 def test_a_fitted_var_forecasts_and_tests_as_statsmodels_does():
     (y,), _ = draw(time_variant(0, lags=2, window=7, full=True), 1, 1000, seed=0)
     fit, peer = engine.fit(y, method="lds", lags=2, window="all", precision="full"), VAR(y).fit(2)
