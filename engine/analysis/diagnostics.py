@@ -19,7 +19,6 @@ from engine.kalman.autoregression import Stretches
 from engine.models import TimeVariantModel
 from engine.result import Fit
 from engine.series import Data, row_steps
-from engine.time_variant.options import TimeVariantOptions
 
 LAGS = 10
 # The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.
@@ -47,8 +46,7 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
     predicted = kind.one_step(model, data, stretches, columns, quick=True)
     examined = examine(model, data, stretches, columns, predicted, given, LAGS)
     if _may_grow_wrongly(fit, data, stretches, predicted, examined):
-        shrunk = bool(getattr(fit.options, "lambda_", 0))
-        model = replace(model, inflation_ahead=inflation_ahead(model, data, shrunk))
+        model = replace(model, inflation_ahead=inflation_ahead(model, data, _is_shrunk(fit)))
 
     own = fit.diagnostics.warnings
     codes, added = {notice.code for notice in own}, (*instability(found, data.steps), *examined.warnings)
@@ -99,22 +97,27 @@ def _may_grow_wrongly(
     fit: Fit[Any], data: Data, stretches: Stretches, predicted: Moments, examined: Examined
 ) -> bool:
     """Whether there is cause to doubt the model's variances beyond one step. Checking them takes time."""
-    model, options = fit.model, fit.options
+    model, precision = fit.model, getattr(fit.options, "precision", None)
     patterned = any(notice.code == "autocorrelated_residuals" for notice in examined.warnings)
-    if not isinstance(model, TimeVariantModel) or not isinstance(options, TimeVariantOptions):
+    if not isinstance(model, TimeVariantModel):
         return patterned
-    if not options.precision_is_estimated:
-        return False
     count, n, size = model.A.shape
+    ordinary_var = count == 1 and not _is_shrunk(fit)
+    if ordinary_var or precision not in ("diagonal", "full"):
+        return False
     if patterned or len(data.y) < _AMPLE * count * size:
         return True
-    if options.precision == "full" or n > _MOST_VARIABLES:
+    if precision == "full" or n > _MOST_VARIABLES:
         return False
     errors = (data.y[stretches.every_row] - predicted.mean)[row_steps(stretches.lengths) >= model.lags]
     errors[np.isnan(errors)] = 0.0
     errors /= np.sqrt(np.einsum("ij,ij->j", errors, errors)) + 1e-300
     products = errors.T @ errors
     return bool(np.vdot(products, products) / n - 1 > _CORRELATED + 2 * n / max(len(errors), 1))
+
+
+def _is_shrunk(fit: Fit[Any]) -> bool:
+    return bool(getattr(fit.options, "lambda_", 0))
 
 
 def _explained_steps(model: Any, data: Data) -> int:
