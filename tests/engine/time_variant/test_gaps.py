@@ -79,3 +79,24 @@ def test_a_transition_with_a_missing_input_is_left_out_and_counted():
     split = engine.fit([x[:100], x[100:]], [np.nan_to_num(u[:100]), u[100:]], method="lds", window="all")
     assert_allclose(fit.model.A, split.model.A, atol=1e-10)
     assert any(warning.message.startswith("1 transitions") for warning in fit.diagnostics.warnings)
+
+
+@pytest.mark.parametrize("center", ["global", "none"])
+def test_the_objective_never_rises_where_a_constant_column_has_gaps(center):
+    x = np.random.default_rng(0).normal(size=(3, 30, 3))
+    x[..., 0], x[:, 4:9] = 3.3, np.nan
+    found = engine.fit(x, method="lds", window="all", center=center).diagnostics
+    assert found.converged and np.diff(found.trace).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_precision_far_from_the_units_of_the_data_never_gives_nan(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(30, 8, 3)).cumsum(axis=1) * [1e4, 1e-2, 1e-6]
+    x[random.random(x.shape) < 0.2] = np.nan
+    try:
+        fit = engine.fit(x, method="lds", precision="identity", max_iterations=50)
+    except engine.FitError as error:
+        assert "`precision`" in str(error)
+    else:
+        assert np.isfinite(fit.diagnostics.trace).all()
