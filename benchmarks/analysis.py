@@ -12,6 +12,7 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 
 import engine
 from benchmarks.harness import SHARED_DATA, Row, best_time, peer_time
+from engine import threads
 from engine.analysis.diagnostics import with_diagnostics
 from engine.progress import Monitor
 
@@ -51,6 +52,7 @@ def _driven(steps: int) -> engine.Data:
 
 def _fits(quick: bool) -> Iterator[tuple[str, engine.Data, dict[str, Any]]]:
     sparse = {"method": "st-lds", "lambda_": 1e-3}
+    yield "st-lds, N 20, T 10, n 3", _synthetic("st-lds", 20, 10, 3).split(), sparse
     for series, steps, n in [(1000, 8, 16), (10_000, 16, 24), (10_000, 32, 64)][: 2 if quick else 3]:
         data = _synthetic("st-lds", series, steps, n).split()
         for options in sparse, {"method": "lds"}:
@@ -66,12 +68,15 @@ def _fits(quick: bool) -> Iterator[tuple[str, engine.Data, dict[str, Any]]]:
         yield "lds, fMRI", engine.as_series(_fmri()).split(), {"method": "lds", "window": "all"}
         furnace = engine.as_series(np.loadtxt(SHARED_DATA / "glassfurnace.dat")[:, 1:])
         yield "n4sid, glass furnace", furnace.split(inputs=["x1", "x2", "x3"]), {"method": "n4sid"}
+        arm = engine.as_series(np.loadtxt(SHARED_DATA / "robot_arm.dat")[:512]).split(inputs=["x1"])
+        yield "n4sid, robot arm, sizes given", arm, {"method": "n4sid", "states": 4, "block_rows": 10}
 
 
 def _share(case: str, data: engine.Data, options: engine.FitOptions) -> Row:
     """Each run of the diagnostics follows a fit, as in use, so that they find the caches as it left them."""
     family, parts = engine.METHODS[options.method].family, []
 
+    @threads.blas(threaded=False)
     def both() -> None:
         started = time.perf_counter()
         engine.check(data, options)

@@ -202,7 +202,7 @@ def _solve(pointers: Indices, entries: Array, x: Array) -> None:
 @kernel
 def _invert(pointers: Indices, entries: Array) -> None:
     """Replace the factor by the inverse's entries within the band, from the last cell back."""
-    scratch = np.empty(np.diff(pointers).max() if len(entries) else 0)
+    scratch = np.empty(len(pointers))
     for a in range(len(pointers) - 2, -1, -1):
         ties = entries[pointers[a] + 1 : pointers[a + 1]]
         scratch[: len(ties)] = 0.0

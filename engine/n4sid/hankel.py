@@ -6,18 +6,20 @@ stretch. Where Cholesky would lose too many digits, as on noise-free data, QR ta
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy.linalg import lapack
 
+from engine import threads
 from engine.compiled import kernel
 from engine.n4sid.linear import diagonal
 from engine.n4sid.record import Record, Stretches
 from engine.progress import Monitor
 from engine.series import Array, Indices, read_only
 
-BATCH_CELLS = 1 << 15  # stays in the cache
+BATCH_CELLS = 1 << 16  # stays in the cache
+THREADED_WORK = 10**7  # multiplications
 QR_BATCH_CELLS = 1 << 18
 # White noise of this relative size is assumed on every column, so that the factor is never singular.
 RIDGE = 1e-10
@@ -125,12 +127,21 @@ class Hankel:
         width = self._width
         abreast = max(1, min(PRODUCT_WIDTH // width, span // 3))
         reach = (span + 2 * abreast - 2) // abreast
-        products = np.zeros((reach, abreast * width, abreast * width))
-        gram = np.zeros((1 + span * width, 1 + span * width))
-        for batch in stretches.batches(span, max(BATCH_CELLS // width, 16 * span)):
-            self._monitor.check_deadline()
-            height = (int(batch.lengths.sum()) // abreast + reach) * abreast
-            _add_batch(self._record.rows(batch, height), batch.lengths, span, products, gram)
+        size, rows = 1 + span * width, int(stretches.lengths.sum())
+        halves = rows * size * width > THREADED_WORK and size < 2 * threads.LARGE_MATRIX
+
+        def sums_of(batches: list[Stretches]) -> tuple[Array, Array]:
+            products, gram = np.zeros((reach, abreast * width, abreast * width)), np.zeros((size, size))
+            for batch in batches:
+                self._monitor.check_deadline()
+                height = (int(batch.lengths.sum()) // abreast + reach) * abreast
+                _add_batch(self._record.rows(batch, height), batch.lengths, span, products, gram)
+            return products, gram
+
+        batch_rows = min(BATCH_CELLS // width, (rows + 1) // 2 if halves else rows)
+        batches = list(stretches.batches(span, max(batch_rows, 16 * span)))
+        parts = threads.side_by_side(sums_of, [batches[::2], batches[1::2]] if halves else [batches], halves)
+        products, gram = (reduce(np.add, sums) for sums in zip(*parts, strict=True))
         _complete(gram, products, width)
         return gram
 

@@ -28,8 +28,9 @@ class TimeVariantOptions(FitOptions):
     first_step: Literal["given", "noise"] = Field(
         "given", description="`given` conditions on the first step; `noise` takes it as N(0, Σ)."
     )
-    solver: Literal["auto", "palm"] = Field(
-        "auto", description="`auto` (the fastest for the problem) or `palm` (the paper's algorithm)."
+    solver: Literal["auto", "hybrid", "palm"] = Field(
+        "auto",
+        description="`auto`, which is `hybrid` (ADMM and exact steps), or `palm` (the paper's algorithm).",
     )
     tolerance: Tolerance = Field(
         1e-4, description="The optimality residual, relative to λ, at which to stop: between 0 and 1."

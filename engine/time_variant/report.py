@@ -150,6 +150,7 @@ class Report:
         settled = {
             "center": design.center,
             "window": design.window if options.window == "auto" else options.window,
+            "solver": "palm" if self.limits.palm else "hybrid",
             "delta": self.noise.delta or 0.0,
             "max_iterations": self.limits.max_iterations,
             "lambda_": self.penalty.weight,
