@@ -73,7 +73,8 @@ def prepared(prepare: Any) -> None:
 
 def _outcome(function: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
     try:
-        with threads.blas(threaded=True):
+        # After any threaded call, BLAS's idle threads spin for a while, on cores that fits could use.
+        with threads.blas(threaded=False):
             return "value", function(*arguments)
     except _EXPECTED as error:
         return "error", error.with_traceback(None)

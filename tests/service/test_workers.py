@@ -8,6 +8,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
+from engine import threads
 from service import workers
 from service.errors import CrashError, MemoryLimitError, TimeLimitError
 from service.workers.pool import Pool
@@ -21,9 +22,8 @@ def hoard(size):
 
 
 def blas_threads():
-    import numpy  # noqa: F401
-
-    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+    with threads.blas(threaded=True):
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
 def report_for_ever():
@@ -82,8 +82,8 @@ def test_the_pool_grows_for_a_caller_who_has_to_wait(pool):
 def test_threads_are_given_up_and_taken_back(pool):
     most = call(pool, blas_threads)
     with pool.borrow(idle) as child:
-        for threads, expected in (1, {1}), (64, most):
-            child.use_threads(threads)
+        for count, expected in (1, {1}), (64, most):
+            child.use_threads(count)
             assert child.call(blas_threads, (), Limits(), idle) == expected
 
 
