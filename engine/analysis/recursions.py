@@ -18,8 +18,10 @@ def advance(model: TimeVariantModel, states: Array, matrices: Indices, u: Array 
     n = len(model.variables)
     following = np.empty_like(states)
     following[:, n:] = states[:, :-n]
-    edges = np.flatnonzero(np.diff(matrices, prepend=-1, append=-1))
-    for first, end in pairwise(edges.tolist()):
+    if not len(states):
+        return following
+    changes = (matrices[1:] != matrices[:-1]).nonzero()[0] + 1
+    for first, end in pairwise([0, *changes.tolist(), len(states)]):
         k, newest = matrices[first], following[first:end, :n]
         np.matmul(states[first:end], model.A[k].T, out=newest)
         if u is not None:

@@ -33,7 +33,11 @@ class Sums:
         """(K,) transitions."""
         return self.moments[:-1, self.width, self.width]
 
-    @property
+    @cached_property
+    def _response_squares(self) -> Array:
+        return np.einsum("kii->i", self.moments[:, self.width + 1 :, self.width + 1 :])
+
+    @cached_property
     def rows(self) -> float:
         """Residuals in all: the transitions, and any first steps."""
         return float(self.moments[:, self.width, self.width].sum())
@@ -43,10 +47,7 @@ class Sums:
         split = self.width + 1
         pull = weights @ self.moments[:-1, :split, :split]
         pull -= 2 * self.moments[:-1, split:, :split]
-        squares = np.einsum("kii->i", self.moments[:, split:, split:]) + np.einsum(
-            "kij,kij->i", pull, weights
-        )
-        return np.maximum(squares, 0)
+        return np.maximum(self._response_squares + np.einsum("kij,kij->i", pull, weights), 0)
 
     def residual_products(self, weights: Array) -> Array:
         """(n, n) Σ r rᵀ."""
