@@ -8,6 +8,7 @@ from functools import cache, reduce
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 import engine
@@ -43,7 +44,7 @@ def schema_of(record: type, partial: bool = False) -> type[BaseModel]:
 
 def _in_json(hint: Any) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
-    if np.ndarray in (hint, origin):
+    if np.ndarray in (hint, origin) or origin is NDArray:  # an alias of its own in newer numpy
         return Nested
     if origin in (Union, types.UnionType):
         return reduce(operator.or_, map(_in_json, arguments))

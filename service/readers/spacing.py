@@ -72,7 +72,8 @@ def _on_calendar(times: Ticks) -> tuple[Ticks, str]:
     days, months = times.astype("M8[D]"), times.astype("M8[M]")
     if np.ptp(micros % DAY) > DAY // 24:  # more than a change to summer time
         return micros, "microsecond"
-    since_start, until_end = (days - months).astype(int), (months + 1 - days).astype(int)
+    next_months = months + np.timedelta64(1, "M")
+    since_start, until_end = (days - months).astype(int), (next_months - days).astype(int)
     if (np.diff(months).astype(int) > 0).all() and min(np.ptp(since_start), np.ptp(until_end)) <= 4:
         return months.astype(np.int64), "month"
     if np.is_busday(days).all() and np.diff(days).astype(int).min() == 1 and np.ptp(days).astype(int) > 4:

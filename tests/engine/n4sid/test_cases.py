@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import optimize, signal
+from threadpoolctl import threadpool_limits
 
 import engine
 from engine import FitTimeoutError, InputError
@@ -252,6 +253,7 @@ def test_the_timeout_stops_it():
 
 @pytest.mark.parametrize(("noise", "gap"), [(0.1, False), (0.0, False), (0.1, True)])
 def test_memory_does_not_grow_with_the_record(noise, gap):
+    @threadpool_limits.wrap(1)  # or the peak would depend on how two threads overlap
     def peak(rows):
         u, v = np.random.default_rng(0).normal(size=(2, rows))
         y = signal.lfilter([0, 1], [1, -0.8], u) + noise * v
