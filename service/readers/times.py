@@ -192,10 +192,12 @@ def _first_days(values: dict[str, Ticks], fields: dict[str, str], columns: Colum
     whole = {field: numbers.astype(np.int64) for field, numbers in values.items()}
     years = (whole["year"] - 1970).astype("M8[Y]")
     if "week" in whole and not {"month", "day"} & whole.keys():
-        first_monday = np.busday_offset(years.astype("M8[D]") + 3, 0, roll="backward", weekmask="Mon")
-        return first_monday + 7 * (whole["week"] - 1)
-    months = years.astype("M8[M]") + whole.get("month", 3 * whole.get("quarter", np.int64(1)) - 2) - 1
-    days = months.astype("M8[D]") + whole.get("day", 1) - 1
+        fourth = years.astype("M8[D]") + np.timedelta64(3, "D")
+        first_monday = np.busday_offset(fourth, 0, roll="backward", weekmask="Mon")
+        return first_monday + (7 * (whole["week"] - 1)).astype("m8[D]")
+    month = whole.get("month", 3 * whole.get("quarter", np.int64(1)) - 2)
+    months = years.astype("M8[M]") + (month - 1).astype("m8[M]")
+    days = months.astype("M8[D]") + (whole.get("day", np.int64(1)) - 1).astype("m8[D]")
     if "day" in whole:
         check("day", days.astype("M8[M]") != months if "month" in whole else days.astype("M8[Y]") != years)
     return days
