@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import io
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -128,13 +129,20 @@ def _zip_format(path: Path, reading: Reading) -> str:
     )
 
 
+class _ShortReads(io.FileIO):
+    """gzip reads far ahead, which would hide how little of a file its output has come from."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, 1 << 13))
+
+
 def _read_gzip(path: Path, reading: Reading) -> Table:
     if reading.layout.compression:
         raise ReadError("The file is compressed twice. Unpack it and upload it again.")
     reading.layout.compression = "gzip"
     with TemporaryDirectory(prefix="ldsfit-") as folder:
         unpacked, size = Path(folder) / "unpacked", path.stat().st_size
-        with path.open("rb") as packed, gzip.open(packed) as source, unpacked.open("wb") as target:
+        with _ShortReads(path) as packed, gzip.open(packed) as source, unpacked.open("wb") as target:
             while block := source.read(_BLOCK_BYTES):
                 reading.allow_unpacking(target.tell() + len(block), packed.tell() / size, size)
                 target.write(block)

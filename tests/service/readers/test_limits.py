@@ -79,6 +79,5 @@ def test_a_refused_gzip_leaves_nothing_behind(parse, tmp_path, monkeypatch):
 
 
 def test_a_bomb_is_refused_long_before_it_reaches_the_limit(parse):
-    # A 32nd of this limit is more than gzip's read-ahead, which differs between Pythons, can hide.
-    with pytest.raises(TooLargeError, match=r"rate of its first 3[3-5],\d{3},\d{3} bytes"):
-        parse(gzip.compress(b"0,0\n" * 2**18) * 2000, {"max_decompressed_bytes": 2**30})
+    with pytest.raises(TooLargeError, match=r"rate of its first \d,\d{3},\d{3} bytes"):
+        parse(gzip.compress(b"0,0\n" * 2**18) * 2000, {"max_decompressed_bytes": 2**28})
