@@ -2,22 +2,29 @@
 
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300  # seconds; a first start may have to compile
+# Each is handed out once, and lies below those that the system gives to connections, which could otherwise
+# take it before its server starts. A generator of its own keeps parallel test processes apart.
+_PORTS = iter(random.Random().sample(range(10_000, 32_000), 2000))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def until(condition, what="the condition", seconds=PATIENCE):
