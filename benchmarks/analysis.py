@@ -12,8 +12,8 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 
 import engine
 from benchmarks.harness import SHARED_DATA, Row, best_time, peer_time
-from engine import threads
 from engine.analysis.diagnostics import with_diagnostics
+from engine.numerics import threads
 from engine.progress import Monitor
 
 BUDGET = 0.3  # seconds for the repeats of one measurement

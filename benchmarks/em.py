@@ -10,8 +10,8 @@ import numpy as np
 import engine
 from benchmarks import em_peers, real_data
 from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes, peer_time
+from engine.data.series import Array
 from engine.em.generator import generate
-from engine.series import Array
 
 Shape = tuple[int, int, int]  # channels, states, steps
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.series import Array
+from engine.data.series import Array
 
 # (most iterations, relative change at which to stop) -> a function for the log-likelihood that was reached,
 # so that scoring the result is not timed.

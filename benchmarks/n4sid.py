@@ -20,8 +20,8 @@ from scipy import io
 
 import engine
 from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes, peer_time
-from engine.kalman.predictor import propagate
-from engine.series import Array
+from engine.data.series import Array
+from engine.numerics.kalman.predictor import propagate
 
 # 'C' is Octave's default, by Cholesky, and 'F' is SLICOT's fast QR. The quicker of the two counts.
 OCTAVE_SCRIPT = """

@@ -19,6 +19,9 @@ from .analysis.structure import couplings as couplings
 from .analysis.structure import natural_parameters as natural_parameters
 from .analysis.structure import rebuild_transitions as rebuild_transitions
 from .analysis.truth import estimation_error as estimation_error
+from .data.series import Data as Data
+from .data.series import Series as Series
+from .data.series import as_series as as_series
 from .errors import FitError as FitError
 from .errors import FitTimeoutError as FitTimeoutError
 from .errors import InputError as InputError
@@ -38,9 +41,6 @@ from .result import EstimationError as EstimationError
 from .result import Fit as Fit
 from .result import Loss as Loss
 from .result import Notice as Notice
-from .series import Data as Data
-from .series import Series as Series
-from .series import as_series as as_series
 from .synthetic import SyntheticOptions as SyntheticOptions
 from .synthetic import generate as generate
 from .warm_up import warm_up as warm_up

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 from pydantic import ValidationError
 
-from engine import threads
+from engine.data.series import Data, Series, as_series, listed
 from engine.em.options import EmOptions
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
+from engine.numerics import threads
 from engine.options import FitOptions
 from engine.progress import Monitor, Progress
-from engine.series import Data, Series, as_series, listed
 from engine.time_variant.options import L1LdsOptions, LdsOptions, StLdsOptions
 
 if TYPE_CHECKING:

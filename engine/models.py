@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from engine.series import Array, Indices
+from engine.data.series import Array, Indices
 
 
 @dataclass(frozen=True, kw_only=True)

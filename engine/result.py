@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from engine.data.series import Array
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
-from engine.series import Array
 
 ModelKind = TypeVar("ModelKind", bound=TimeVariantModel | StateSpaceModel, covariant=True)
 

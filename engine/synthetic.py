@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from engine.data.series import Series
 from engine.models import Model
 from engine.options import Options, Seed
-from engine.series import Series
 
 
 class SyntheticOptions(Options):

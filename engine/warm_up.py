@@ -1,8 +1,8 @@
 """Compiling every kernel, or loading it from the disk cache, before anyone waits for it."""
 
-from engine import threads
 from engine.analysis import warm_up as analysis
 from engine.methods import METHODS
+from engine.numerics import threads
 
 
 @threads.blas(threaded=False)

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 import engine
-from engine.series import row_offsets, row_steps
+from engine.data.series import row_offsets, row_steps
 from service import readers
 from service.errors import MemoryLimitError, in_units
 from service.readers import ReadLimits, ReadOptions, TooLargeError

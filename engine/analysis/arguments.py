@@ -8,10 +8,10 @@ import numpy as np
 import psutil
 
 from engine.analysis.sampling import evenly
+from engine.data.series import Array, Data, Indices, Series, as_series, count_missing, listed
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel
 from engine.result import Fit
-from engine.series import Array, Data, Indices, Series, as_series, count_missing, listed
 
 Fitted = Fit[Any] | Model
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.analysis.kinds import kind_of
 from engine.analysis.sampling import evenly, heads, up_to
-from engine.kalman.autoregression import Stretches
+from engine.data.series import Array, Data, Indices, row_steps
 from engine.models import Model, TimeVariantModel
-from engine.series import Array, Data, Indices, row_steps
+from engine.numerics.kalman.autoregression import Stretches
 
 _HORIZONS = (1, 2, 4, 8)
 _ROWS_FOR_A_STEP = 8  # of horizon, since errors that overlap say less

@@ -14,11 +14,11 @@ from engine.analysis.records import Diagnosis
 from engine.analysis.residuals import Examined, examine, portmanteau
 from engine.analysis.sampling import evenly
 from engine.analysis.stability import instability, spectrum
-from engine.drift import reaching
-from engine.kalman.autoregression import Stretches
+from engine.data.series import Data, row_steps
 from engine.models import TimeVariantModel
+from engine.numerics.kalman.autoregression import Stretches
+from engine.prepare.drift import reaching
 from engine.result import Fit
-from engine.series import Data, row_steps
 
 LAGS = 10
 # The sample that comes with a fit: this many cells, or this share of larger data, within these bounds.

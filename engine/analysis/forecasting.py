@@ -22,9 +22,9 @@ from engine.analysis.kinds import kind_of
 from engine.analysis.moments import half_width, notices_for, widened
 from engine.analysis.records import Forecast, Prediction
 from engine.analysis.sampling import up_to
-from engine.drift import reaching
-from engine.kalman.autoregression import Stretches
-from engine.series import Array, Data
+from engine.data.series import Array, Data
+from engine.numerics.kalman.autoregression import Stretches
+from engine.prepare.drift import reaching
 
 
 @np.errstate(all="ignore")

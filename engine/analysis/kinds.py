@@ -7,9 +7,9 @@ import numpy as np
 
 from engine.analysis import state_space, time_variant
 from engine.analysis.moments import Moments, Smoothing
-from engine.kalman.autoregression import Stretches
+from engine.data.series import Array, Data, Indices
 from engine.models import Model, TimeVariantModel
-from engine.series import Array, Data, Indices
+from engine.numerics.kalman.autoregression import Stretches
 
 
 class Kind(Protocol):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from engine.drift import drift_of
+from engine.data.series import Array, Data, Indices, listed
 from engine.models import Model, TimeVariantModel
+from engine.prepare.drift import drift_of
 from engine.result import Notice
-from engine.series import Array, Data, Indices, listed
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from engine.data.series import Array, Indices
 from engine.result import Notice, Poles, Residuals, Stability
-from engine.series import Array, Indices
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.compiled import kernel
-from engine.kalman.autoregression import noise_of
+from engine.data.series import Array, Indices, read_only, row_offsets
 from engine.models import TimeVariantModel
-from engine.series import Array, Indices, read_only, row_offsets
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman.autoregression import noise_of
 
 # Series that take each step together, so that its matrix is read from memory once for them all.
 _ABREAST = 32

@@ -7,11 +7,11 @@ from scipy.special import chdtrc
 
 from engine.analysis.moments import Moments
 from engine.analysis.records import Portmanteau
-from engine.compiled import kernel
-from engine.kalman.autoregression import Stretches
+from engine.data.series import Array, Data, Indices, listed, read_only, row_steps
 from engine.models import Model, TimeVariantModel
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman.autoregression import Stretches
 from engine.result import Notice, Residuals
-from engine.series import Array, Data, Indices, listed, read_only, row_steps
 
 # A warning needs a fault that is both sure and large, since a huge sample makes any trifle sure.
 _FALSE_ALARMS = 1e-5  # over all variables

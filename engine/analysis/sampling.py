@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from engine.kalman.autoregression import Stretches
-from engine.series import Data, Indices
+from engine.data.series import Data, Indices
+from engine.numerics.kalman.autoregression import Stretches
 
 
 def evenly(count: int, most: int) -> Indices:

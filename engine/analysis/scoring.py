@@ -9,12 +9,12 @@ from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, w
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import Moments, half_width, notices_for, quantile, widened
 from engine.analysis.records import Accuracy, AccuracyAhead, Baselines, Score
-from engine.compiled import kernel
-from engine.drift import reaching
+from engine.data.series import Array, Data, Indices, read_only, row_steps
 from engine.errors import InputError
 from engine.models import Model, mean_at
+from engine.numerics.compiled import kernel
+from engine.prepare.drift import reaching
 from engine.result import Notice
-from engine.series import Array, Data, Indices, read_only, row_steps
 
 LEVEL = 0.9
 HORIZONS = (2, 5, 10)

@@ -8,9 +8,9 @@ from engine.analysis.arguments import Fitted, ensure_room, model_of, planned_inp
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
 from engine.analysis.records import ImpulseResponse, Simulation
-from engine.drift import reaching
 from engine.errors import InputError
 from engine.models import TimeVariantModel, state_names
+from engine.prepare.drift import reaching
 
 
 @np.errstate(all="ignore")

@@ -17,9 +17,9 @@ from engine.analysis.arguments import (
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import notices_for
 from engine.analysis.records import Smoothed
-from engine.drift import reaching
+from engine.data.series import Array, Indices
 from engine.models import StateSpaceModel
-from engine.series import Array, Indices
+from engine.prepare.drift import reaching
 
 
 @np.errstate(all="ignore")

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from engine.compiled import kernel
+from engine.data.series import Array, Indices, read_only
 from engine.models import Model, TimeVariantModel
+from engine.numerics.compiled import kernel
 from engine.result import Notice, Poles, Stability
-from engine.series import Array, Indices, read_only
 
 # With m = 2³⁶ the bound is within about 1e-10 of the radius.
 _SQUARINGS = 36

@@ -9,13 +9,13 @@ from scipy import linalg, sparse
 
 from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
 from engine.analysis.sampling import first_stretches, heads, up_to
-from engine.compiled import kernel
-from engine.kalman import state_space as kalman
-from engine.kalman.autoregression import Stretches
-from engine.kalman.predictor import propagate
-from engine.kalman.square_root import root
+from engine.data.series import Array, Data, Indices, read_only, row_offsets, row_steps
 from engine.models import StateSpaceModel, dense_noise, mean_at
-from engine.series import Array, Data, Indices, read_only, row_offsets, row_steps
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman import state_space as kalman
+from engine.numerics.kalman.autoregression import Stretches
+from engine.numerics.kalman.predictor import propagate
+from engine.numerics.kalman.square_root import root
 
 # A free run starts from the first state that this many steps imply.
 _STEPS_FOR_FIRST_STATE = 1000

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from engine.analysis.arguments import Fitted, ensure_room, model_of, whole
 from engine.analysis.records import Coupling, Couplings, NaturalParameters
+from engine.data.series import Array
 from engine.errors import InputError
-from engine.lasso.decay import Decay
 from engine.models import TimeVariantModel, state_names
-from engine.series import Array
+from engine.numerics.lasso.decay import Decay
 
 MOST_COUPLINGS = 1_000_000
 

@@ -10,11 +10,11 @@ import numpy as np
 from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
 from engine.analysis.recursions import advance, run_means, run_variances
 from engine.analysis.sampling import spread_stretches
+from engine.data.series import Array, Data, Indices, row_offsets, row_steps
 from engine.errors import InputError
-from engine.kalman.autoregression import States, Stretches, filter_stretches, noise_of
-from engine.kalman.gaps import fill_gaps
 from engine.models import TimeVariantModel, mean_at
-from engine.series import Array, Data, Indices, row_offsets, row_steps
+from engine.numerics.kalman.autoregression import States, Stretches, filter_stretches, noise_of
+from engine.numerics.kalman.gaps import fill_gaps
 
 
 def given_steps(model: TimeVariantModel) -> int:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from engine.analysis.arguments import Fitted, model_of
+from engine.data.series import Array, Indices
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.result import EstimationError
-from engine.series import Array, Indices
 
 
 def estimation_error(fit: Fitted, truth: Fitted) -> EstimationError | None:

@@ -11,9 +11,9 @@ from engine.analysis.scoring import score
 from engine.analysis.simulation import simulate
 from engine.analysis.smoothing import smooth
 from engine.analysis.stability import spectrum
+from engine.data.series import Data
 from engine.models import TimeVariantModel
 from engine.result import Fit
-from engine.series import Data
 
 
 def warm_up(data: Data, fit: Fit[Any]) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from engine.compiled import kernel
+from engine.data.series import Array
 from engine.em.expectation import Sums
 from engine.em.panel import Panel
 from engine.em.parameters import Parameters, Penalty
-from engine.kalman.information import triangle
-from engine.series import Array
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman.information import triangle
 
 # Keeps a Newton step finite where a channel's steps cannot tell the inputs apart. The optimum does not move.
 _DAMPING = 1e-12

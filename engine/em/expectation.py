@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array, Indices
 from engine.em.panel import Panel
 from engine.em.parameters import Parameters
-from engine.kalman import backward, information
-from engine.kalman.backward import LAGGED, SMOOTHED, Forward
-from engine.series import Array, Indices
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman import backward, information
+from engine.numerics.kalman.backward import LAGGED, SMOOTHED, Forward
 
 _LOG_2PI = float(np.log(2 * np.pi))
 

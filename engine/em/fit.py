@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engine.data.series import Data
 from engine.em.iterate import solve
 from engine.em.limits import check, memory_needed
 from engine.em.options import EmOptions
@@ -12,7 +13,6 @@ from engine.errors import FitError
 from engine.models import StateSpaceModel
 from engine.progress import Monitor
 from engine.result import Fit
-from engine.series import Data
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array
 from engine.em.parameters import Parameters
 from engine.em.quasi_newton import remember, two_loops
-from engine.lasso.single import solve_dense, workspace
-from engine.series import Array
-from engine.small import invert, product, transpose
+from engine.numerics.compiled import kernel
+from engine.numerics.lasso.single import solve_dense, workspace
+from engine.numerics.small import invert, product, transpose
 
 _LATER, _CROSS, _EARLIER = range(3)
 # A step costs d³. With very many states, the next iteration goes on from where this one stops.

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from engine.data.series import Array, Series
 from engine.models import StateSpaceModel
-from engine.series import Array, Series
 
 _SPECTRAL_RADIUS = 0.95
 _COUPLINGS_PER_STATE = 2

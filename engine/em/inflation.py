@@ -6,13 +6,13 @@ keep a share ρ from step to step, a regressor that keeps φ counts as (1 + ρφ
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array, Indices, row_steps
 from engine.em.iterate import Point
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
-from engine.kalman.schedule import BLOCK_CELLS
 from engine.models import mean_at
-from engine.series import Array, Indices, row_steps
+from engine.numerics.compiled import kernel
+from engine.numerics.kalman.schedule import BLOCK_CELLS
 
 # The formula has a pole at k = n. This bounds the inflation at 9.
 _MOST_SPENT = 0.8

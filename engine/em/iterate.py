@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Array
 from engine.em.expectation import expected_sums, run_filter
 from engine.em.maximisation import Update, maximise
 from engine.em.panel import Panel
 from engine.em.parameters import Parameters, Penalty
 from engine.em.quasi_newton import Curvature, Visit
 from engine.errors import FitError
-from engine.kalman.backward import Forward
-from engine.series import Array
+from engine.numerics.kalman.backward import Forward
 
 Report = Callable[[int, float], None]
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from engine.data.series import Data, listed
 from engine.em.iterate import history_depth
 from engine.em.options import EmOptions
 from engine.em.panel import COPY_CELLS
 from engine.em.parameters import Layout
 from engine.errors import InputError
-from engine.kalman.schedule import BLOCK_CELLS, SETTLING_STEPS
-from engine.series import Data, listed
+from engine.numerics.kalman.schedule import BLOCK_CELLS, SETTLING_STEPS
 
 MOST_STATES = 500
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Array
 from engine.em.channels import update_channels
 from engine.em.expectation import Sums
 from engine.em.frame import Transitions, least_squares_frame, sparse_frame
 from engine.em.panel import Panel
 from engine.em.parameters import Parameters, Penalty
-from engine.series import Array
 
 
 @dataclass(frozen=True)

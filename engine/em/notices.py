@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from engine.data.series import Array, listed, row_steps
 from engine.em.iterate import Solution
 from engine.em.limits import most_auto_states
 from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.selection import Choice
+from engine.prepare.scaling import flat_notices
 from engine.result import Notice
-from engine.scaling import flat_notices
-from engine.series import Array, listed, row_steps
 
 _NO_NOISE = float(np.log(10 * NOISE_FLOOR))
 # Errors that keep this much from one step to the next are a drift that the states have missed.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine import threads
-from engine.kalman.schedule import Schedule, plan
+from engine.data.series import Array, Data, Indices, row_steps
 from engine.models import mean_at
-from engine.scaling import Scaling
-from engine.series import Array, Data, Indices, row_steps
+from engine.numerics import threads
+from engine.numerics.kalman.schedule import Schedule, plan
+from engine.prepare.scaling import Scaling
 
 # Below this many cells, a standardised copy is cheaper than standardising within each product.
 COPY_CELLS = 1 << 22

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.series import Array
+from engine.data.series import Array
 
 
 @dataclass(frozen=True)

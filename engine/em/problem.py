@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Data
 from engine.em.options import EmOptions
 from engine.em.panel import Panel, prepare
 from engine.em.parameters import Parameters, Penalty
-from engine.scaling import Scaling, measure_data
-from engine.series import Data
+from engine.prepare.scaling import Scaling, measure_data
 
 # The least noise variance, as a share of the channel's variance. A scarce channel's is all of it.
 NOISE_FLOOR = 1e-8

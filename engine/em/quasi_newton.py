@@ -6,8 +6,8 @@ the gradient, and there it is minus the change of the first step.
 
 import numpy as np
 
-from engine.compiled import kernel
-from engine.series import Array
+from engine.data.series import Array
+from engine.numerics.compiled import kernel
 
 Visit = tuple[Array, Array, Array]  # a point, its gradient and its first step
 _MOVE, _GRADIENT, _STEP = range(3)

@@ -3,18 +3,18 @@
 import numpy as np
 from scipy import sparse
 
+from engine.data.series import Array
 from engine.em.inflation import inflation, persistence
 from engine.em.iterate import Point, Solution
 from engine.em.notices import notices
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
 from engine.em.selection import CRITERION, Choice
-from engine.kalman import backward
-from engine.kalman.square_root import root
-from engine.kalman.state_space import filter_states, needs_square_roots
 from engine.models import StateSpaceModel
+from engine.numerics.kalman import backward
+from engine.numerics.kalman.square_root import root
+from engine.numerics.kalman.state_space import filter_states, needs_square_roots
 from engine.result import Diagnostics, Fit, Loss
-from engine.series import Array
 
 
 def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpaceModel]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from engine.compiled import kernel
-from engine.series import Array
+from engine.data.series import Array
+from engine.numerics.compiled import kernel
 
 # A quarter turn only swaps two states, so these cover the circle.
 _ANGLES = np.pi / 4 * np.array([1, 0.75, 0.5, 0.25, 0.1, 0.03, -0.03, -0.1, -0.25, -0.5, -0.75])

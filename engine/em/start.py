@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Array
 from engine.em.expectation import sums_of
 from engine.em.maximisation import maximise, partial_out
 from engine.em.panel import Panel, whitening
 from engine.em.parameters import Layout, Parameters, Penalty
 from engine.em.rotation import sparsest_rotation
-from engine.kalman.backward import SMOOTHED
-from engine.series import Array
+from engine.numerics.kalman.backward import SMOOTHED
 
 _SPARE_COMPONENTS = 10
 _PASSES = 4

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array, Indices
 from engine.n4sid.estimate import Problem
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.linear import cholesky, spectrum
 from engine.n4sid.record import Stretches
-from engine.series import Array, Indices
+from engine.numerics.compiled import kernel
 
 BATCH_CELLS = 1 << 18
 

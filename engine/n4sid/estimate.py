@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.kalman.state_space import filter_states
+from engine.data.series import Array, Data, read_only, row_steps
 from engine.models import StateSpaceModel, mean_at
 from engine.n4sid.innovations import Innovations, akaike_ratio
 from engine.n4sid.linear import cholesky, invert_lower
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, Stretches, complete_runs, has_gaps
 from engine.n4sid.system import System, with_floor
+from engine.numerics.kalman.state_space import filter_states
 from engine.progress import Monitor
-from engine.series import Array, Data, read_only, row_steps
 
 FILTER_CELLS = 1 << 21  # the full filter may keep a few covariances for every row
 LEAST_INFLATION = 0.25

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engine.data.series import Data
 from engine.errors import FitError
 from engine.models import StateSpaceModel
 from engine.n4sid.estimate import Problem
@@ -11,10 +12,9 @@ from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import read_record
 from engine.n4sid.refine import Refined, refine
 from engine.n4sid.selection import CRITERION, Choice, choose
+from engine.prepare.scaling import flat_notices, measure_data
 from engine.progress import Monitor
 from engine.result import Diagnostics, Fit, Loss, Notice
-from engine.scaling import flat_notices, measure_data
-from engine.series import Data
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 

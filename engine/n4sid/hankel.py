@@ -11,12 +11,12 @@ from functools import cached_property, lru_cache, reduce
 import numpy as np
 from scipy.linalg import lapack
 
-from engine import threads
-from engine.compiled import kernel
+from engine.data.series import Array, Indices, read_only
 from engine.n4sid.linear import diagonal
 from engine.n4sid.record import Record, Stretches
+from engine.numerics import threads
+from engine.numerics.compiled import kernel
 from engine.progress import Monitor
-from engine.series import Array, Indices, read_only
 
 BATCH_CELLS = 1 << 16  # stays in the cache
 THREADED_WORK = 10**7  # multiplications

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array
 from engine.n4sid.linear import cholesky, invert_lower, log_determinant, observability, spectrum
 from engine.n4sid.record import Record, Source, Stretches, read_rows
 from engine.n4sid.system import System
-from engine.series import Array
+from engine.numerics.compiled import kernel
 
 LONGEST_TRANSIENT = 1 << 14
 TRANSIENT_CELLS = 1 << 21

@@ -9,10 +9,10 @@ which magnifies the noise wherever the inputs excite little.
 import numpy as np
 from scipy.linalg import lapack
 
+from engine.data.series import Array
 from engine.n4sid.hankel import Factor
 from engine.n4sid.linear import cholesky, diagonal, divide_by_lower, observability, pseudo_inverse
 from engine.n4sid.options import N4sidOptions
-from engine.series import Array
 
 # Collinear inputs share their effect, where they would otherwise cancel at any size.
 RIDGE = 1e-12

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from engine.data.series import Data
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Stretches, find_stretches, has_gaps
-from engine.series import Data
 
 MOST_HANKEL_ROWS = 8192
 MOST_STATES = 500

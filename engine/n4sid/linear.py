@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from engine.compiled import kernel
-from engine.series import Array, read_only
+from engine.data.series import Array, read_only
+from engine.numerics.compiled import kernel
 
 
 def least_squares(design: Array, targets: Array) -> Array:

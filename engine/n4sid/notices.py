@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
+from engine.data.series import Data, listed
 from engine.n4sid.hankel import Factor
 from engine.n4sid.limits import advice_on_gaps, windows_needed
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, has_gaps
 from engine.n4sid.system import System
 from engine.result import Notice
-from engine.series import Data, listed
 
 # An input is no news where less than this share of its variance is left after the inputs before it.
 FAINT = 1e-6

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.compiled import kernel
-from engine.scaling import Scaling
-from engine.series import Array, Data, Indices, row_steps
+from engine.data.series import Array, Data, Indices, row_steps
+from engine.numerics.compiled import kernel
+from engine.prepare.scaling import Scaling
 
 
 class Stretches(NamedTuple):

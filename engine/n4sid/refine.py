@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
+from engine.data.series import Array
 from engine.n4sid.derivatives import NormalEquations, normal_equations
 from engine.n4sid.estimate import Estimate, Problem
 from engine.n4sid.innovations import Innovations
@@ -18,7 +19,6 @@ from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
 from engine.n4sid.record import Stretches
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor, with_poles_inside
-from engine.series import Array
 
 FREE_START = 1e4  # widens the prior on a first state until it has no say
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-10, 1e6

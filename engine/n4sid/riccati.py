@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from engine.data.series import Array
 from engine.n4sid.linear import cholesky, invert_lower
-from engine.series import Array
 
 MOST_DOUBLINGS = 60
 ACCURACY = 1e-8  # of the equation's residual, relative to Q

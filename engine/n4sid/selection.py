@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from engine import threads
+from engine.data.series import Array
 from engine.errors import FitError
 from engine.n4sid.hankel import Hankel
 from engine.n4sid.innovations import Innovations
@@ -21,9 +21,9 @@ from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, Stretches
 from engine.n4sid.subspace import Subspace, find_subspace, identify
 from engine.n4sid.system import System, with_floor
+from engine.numerics import threads
 from engine.progress import Monitor
 from engine.result import Candidate
-from engine.series import Array
 
 CRITERION = (
     "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole. For the finalists, the "

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from engine.data.series import Array
 from engine.n4sid.hankel import Factor
 from engine.n4sid.input_matrices import fit_input_matrices
 from engine.n4sid.linear import divide_by_lower, least_squares, pseudo_inverse, spectral_radius, spectrum
 from engine.n4sid.options import Algorithm, N4sidOptions
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import System, with_constants, with_floor, with_poles_inside
-from engine.series import Array
 
 
 @dataclass(frozen=True)

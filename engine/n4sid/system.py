@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from engine.kalman.predictor import propagate
+from engine.data.series import Array
 from engine.n4sid.linear import diagonal, invert_lower, least_squares, observability
 from engine.n4sid.riccati import SteadyFilter
-from engine.series import Array
+from engine.numerics.kalman.predictor import propagate
 
 # No variance falls below this share of its column's, so that noise-free data too have a likelihood.
 NOISE_FLOOR = 1e-13

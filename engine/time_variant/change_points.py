@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.compiled import kernel
+from engine.data.series import Array, Indices
+from engine.numerics.compiled import kernel
 from engine.result import ChangePoint, PairChange
-from engine.series import Array, Indices
 from engine.time_variant.design import Design
 from engine.time_variant.sums import Sums
 

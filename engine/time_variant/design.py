@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.data.series import Data, Indices, row_steps
 from engine.errors import InputError
-from engine.scaling import FEW_SERIES
-from engine.series import Data, Indices, row_steps
+from engine.prepare.scaling import FEW_SERIES
 from engine.time_variant.options import TimeVariantOptions
 
 # With this many series, every step has its own mean and matrix by default.

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.data.series import Array
 from engine.errors import FitError
-from engine.lasso.problem import Point, Problem
-from engine.lasso.solver import Solver
+from engine.numerics.lasso.problem import Point, Problem
+from engine.numerics.lasso.solver import Solver
 from engine.progress import Monitor
-from engine.series import Array
 from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
 from engine.time_variant.sample import Sample

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine import threads
+from engine.data.series import Array, Data, Indices
 from engine.errors import InputError
-from engine.lasso.decay import Decay
 from engine.models import TimeVariantModel
+from engine.numerics import threads
+from engine.numerics.lasso.decay import Decay
+from engine.prepare.scaling import measure_data
 from engine.progress import Monitor
 from engine.result import Fit
-from engine.scaling import measure_data
-from engine.series import Array, Data, Indices
 from engine.time_variant import tuning
 from engine.time_variant.change_points import significant_splits
 from engine.time_variant.design import Design, plan, without_blank_ends

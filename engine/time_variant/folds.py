@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Array, Data
 from engine.errors import InputError
-from engine.series import Array, Data
 from engine.time_variant.design import Design
 from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Regression, Sums

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.compiled import kernel
-from engine.products import BLOCK, padded, row_products
-from engine.series import Array, Indices
+from engine.data.series import Array, Indices
+from engine.numerics.compiled import kernel
+from engine.numerics.products import BLOCK, padded, row_products
 
 
 class Columns(NamedTuple):

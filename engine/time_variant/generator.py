@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from engine.data.series import Array, Series, as_series
 from engine.models import TimeVariantModel
-from engine.series import Array, Series, as_series
 
 
 def generate(

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.series import Array
 from engine.errors import InputError
-from engine.lasso.graphical import graphical_lasso
-from engine.series import Array
+from engine.numerics.lasso.graphical import graphical_lasso
 from engine.time_variant.pilot import HeldOutResiduals
 from engine.time_variant.sums import Regression, Sums
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.lasso.decay import Decay
-from engine.series import Array
+from engine.data.series import Array
+from engine.numerics.lasso.decay import Decay
 from engine.time_variant.sums import Regression, times
 
 

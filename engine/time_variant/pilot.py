@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.series import Array
+from engine.data.series import Array
 from engine.time_variant.folds import Folds
 from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Regression

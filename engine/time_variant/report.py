@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.data.series import Array, Indices, listed
 from engine.models import TimeVariantModel
+from engine.prepare.scaling import Scaling, flat_notices
 from engine.result import Diagnostics, Fit, Loss, Notice
-from engine.scaling import Scaling, flat_notices
-from engine.series import Array, Indices, listed
 from engine.time_variant.change_points import describe_changes
 from engine.time_variant.estimate import Estimate, Limits
 from engine.time_variant.noise import Noise, given_precision

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.lasso.decay import Decay
-from engine.lasso.direct import least_squares
-from engine.lasso.problem import Curvature, Problem, is_diagonal
-from engine.series import Array
+from engine.data.series import Array
+from engine.numerics.lasso.decay import Decay
+from engine.numerics.lasso.direct import least_squares
+from engine.numerics.lasso.problem import Curvature, Problem, is_diagonal
 from engine.time_variant.design import Design
 
 

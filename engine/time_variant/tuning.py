@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from engine.lasso.solver import Solver
+from engine.data.series import Array
+from engine.numerics.lasso.solver import Solver
+from engine.numerics.threads import side_by_side
 from engine.progress import Monitor
 from engine.result import Candidate
-from engine.series import Array
-from engine.threads import side_by_side
 from engine.time_variant.folds import Fold, Folds
 from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty

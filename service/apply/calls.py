@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import engine
-from engine import threads
+from engine.numerics import threads
 from service.results import to_csv
 from service.storage.files import DatasetFiles, ResultFile
 

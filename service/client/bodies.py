@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from engine import InputError, Series, as_series
-from engine.series import count_missing
+from engine.data.series import count_missing
 
 
 @contextmanager

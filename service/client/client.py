@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from engine.series import Array
+from engine.data.series import Array
 from service.client.bodies import body_of
 from service.client.connection import Connection, without_none
 from service.client.fit import LONGEST_WAIT, Fit, Watcher, id_of

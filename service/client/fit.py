@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from engine.series import Array
+from engine.data.series import Array
 from service.client.connection import Connection, ServiceError
 from service.client.records import Dataset, Forecast, Record, Result, Score, Status
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from engine.series import Array
+from engine.data.series import Array
 
 
 class Record(SimpleNamespace):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.series import Indices, row_offsets
+from engine.data.series import Indices, row_offsets
 from service.readers.errors import ReadError
 from service.readers.labels import Labels
 from service.readers.reading import MOST_LISTED, Reading

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.series import Array, Indices, Series, count_missing, listed
+from engine.data.series import Array, Indices, Series, count_missing, listed
 from service.readers.columns import find_names
 from service.readers.errors import ReadError
 from service.readers.numbers import blank_codes

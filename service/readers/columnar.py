@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from engine.series import listed
+from engine.data.series import listed
 from service.readers.columns import Columns, from_frame
 from service.readers.errors import ReadError
 from service.readers.reading import Reading

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from engine.series import Indices, listed
+from engine.data.series import Indices, listed
 from service.readers.cells import tidy
 from service.readers.errors import ReadError
 from service.readers.reading import Reading

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from engine.series import Array, listed
+from engine.data.series import Array, listed
 from service.readers.arrays import check_axes, from_array, from_arrays
 from service.readers.cells import Kind, is_date_or_clock, kind_of
 from service.readers.columns import Columns, find_names, from_frame

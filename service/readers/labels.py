@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from engine.series import Indices
+from engine.data.series import Indices
 from service.readers.cells import is_date_or_clock
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates

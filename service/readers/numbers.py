@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from engine import InputError
-from engine.series import LARGEST_VALUE, Array, Indices, count_missing
+from engine.data.series import LARGEST_VALUE, Array, Indices, count_missing
 from service.readers.columns import Columns
 from service.readers.errors import ReadError
 from service.readers.reading import Reading

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from engine.series import Indices
+from engine.data.series import Indices
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates
 from service.readers.reading import Reading

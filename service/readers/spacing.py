@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.series import Indices
+from engine.data.series import Indices
 
 Ticks = NDArray[Any]  # int64, float64, datetime64[us] or timedelta64[us]
 

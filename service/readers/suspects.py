@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine import Notice, Series
-from engine.series import Array, listed
+from engine.data.series import Array, listed
 from service.readers.options import ReadOptions
 from service.readers.reading import Table
 from service.readers.roles import TIME_OR_ID_NAMES, familiar_names

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from engine.series import Array, Indices, Series, listed
+from engine.data.series import Array, Indices, Series, listed
 from service.readers.align import Placement, place_by_time, place_in_order
 from service.readers.arrays import cut_into_periods, from_array
 from service.readers.cells import is_date_or_clock

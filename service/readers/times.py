@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from engine.series import Indices, listed
+from engine.data.series import Indices, listed
 from service.readers.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates, settle_zones

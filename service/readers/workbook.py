@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import xlrd
 
-from engine.series import Array, listed
+from engine.data.series import Array, listed
 from service.readers.columns import Columns, find_names
 from service.readers.errors import ReadError, TooLargeError
 from service.readers.heading import SAMPLE_ROWS, find_heading, holds_table

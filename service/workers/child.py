@@ -9,7 +9,8 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
-from engine import FitError, InputError, threads
+from engine import FitError, InputError
+from engine.numerics import threads
 from service.errors import ServiceError
 
 REPORT_SECONDS = 0.1

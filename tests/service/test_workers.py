@@ -8,7 +8,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
-from engine import threads
+from engine.numerics import threads
 from service import workers
 from service.errors import CrashError, MemoryLimitError, TimeLimitError
 from service.workers.pool import Pool

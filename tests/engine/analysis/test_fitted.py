@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from statsmodels.tsa.api import VAR
 
 import engine
-from engine.drift import drift_of
+from engine.prepare.drift import drift_of
 from tests.engine.analysis.reference import MODELS, state_space, time_variant, var_model
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import linalg, signal
 
+from engine.data.series import as_series
 from engine.n4sid import hankel
 from engine.n4sid.record import read_record
 from engine.n4sid.riccati import steady_filter
+from engine.prepare.scaling import measure_data
 from engine.progress import Monitor
-from engine.scaling import measure_data
-from engine.series import as_series
 from tests.engine.n4sid.plants import (
     Plant,
     coloured,

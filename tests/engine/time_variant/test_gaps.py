@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import engine
-from engine.kalman.gaps import fill_gaps
+from engine.numerics.kalman.gaps import fill_gaps
 from tests.engine.time_variant import reference
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.scaling import measure
-from engine.series import pad, read_only, row_offsets
+from engine.data.series import pad, read_only, row_offsets
+from engine.prepare.scaling import measure
 from engine.time_variant.gather import Columns, add_moments
 
 

@@ -1,0 +1,1 @@
+"""Series with their times and labels, and how arrays and frames become them."""

@@ -1,0 +1,1 @@
+"""Solvers, filters and kernels that know nothing of options or results."""

@@ -1,0 +1,254 @@
+"""Exact smoothing of the missing cells of an autoregression.
+
+The unknowns are the missing cells alone. Taken in row order, their precision matrix is banded: a cell is tied
+only to those within `lags` steps. One banded factorisation gives their means, and the covariances within the
+band follow from it (Takahashi's recursion). Rows with no gap nearby cost nothing.
+
+A row's equation is written on v = (x[t], x[t−1], …, u[t], 1, x[t+1]). A row has no equation if it is among
+the first `lags` of its series, or if its inputs are missing. Its missing cells are then N(0, spread²).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.data.series import Array, Data, Indices, row_steps
+from engine.models import TimeVariantModel, mean_at
+from engine.numerics.compiled import kernel
+
+_LOG_2PI = float(np.log(2 * np.pi))
+
+
+class _Band(NamedTuple):
+    """The missing cells in row order. Cell a's entries with cells a … end − 1 start at pointers[a]."""
+
+    lags: int
+    rows: Indices  # (cells,)
+    columns: Indices  # (cells,)
+    first_cell: Indices  # (rows + 1,) of each row
+    pointers: Indices  # (cells + 1,)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    values: Array  # (rows, n) with each missing cell at its mean
+    covariances: Array  # within the band
+    # Add to the expected log-likelihood of the rows' equations to get that of the observed cells.
+    log_likelihood_offset: float
+
+
+@dataclass(frozen=True)
+class Filled:
+    values: Array  # (rows, n)
+    variances: Array  # (rows, n); zero where observed
+    log_likelihood: float
+
+
+class Gaps:
+    """The pattern of gaps in centred data, to be conditioned under one model after another."""
+
+    def __init__(
+        self, y: Array, u: Array, lengths: Indices, starts: Indices, first_is_noise: bool, spread: Array
+    ):
+        lags, count, steps = int(starts[0]) + 1, len(starts), row_steps(lengths)
+        missing = np.isnan(y)
+        self._y, self._u = np.where(missing, 0.0, y), np.nan_to_num(u)
+        # Each row's equation: that of matrix k, of a first step (K), or none (K + 1).
+        self.equations = np.searchsorted(starts, steps - 1, side="right") - 1
+        self.equations[np.roll(np.isnan(u).any(axis=1), 1)] = count + 1
+        self.equations[steps < lags] = count if first_is_noise else count + 1
+        self.counted = ~missing & (self.equations <= count)[:, None]  # cells that the likelihood is of
+
+        rows, columns = (np.ascontiguousarray(index) for index in np.nonzero(missing))
+        first_cell = np.concatenate([[0], np.cumsum(missing.sum(axis=1))])
+        later = np.minimum(np.repeat(lengths, lengths) - steps - 1, lags)
+        reach = first_cell[rows + later[rows] + 1] - np.arange(len(rows))
+        self._band = _Band(lags, rows, columns, first_cell, np.concatenate([[0], np.cumsum(reach)]))
+        self._spread = spread
+        self._free = np.flatnonzero(self.equations[rows] > count)  # cells that have only their prior
+        self._prior = spread[columns[self._free]] ** 2
+
+    def condition(self, weights: Array, precision: Array) -> Posterior:
+        """`weights` (K, n, m + 1) is each matrix with its B and its intercept."""
+        band = self._band
+        forms = _quadratic_forms(weights, precision, self._spread)
+        entries, means = _assemble(band, self._y, self._u, self.equations, forms)
+        log_determinant = _factorise(band.pointers, entries)
+        _solve(band.pointers, entries, means)
+        _invert(band.pointers, entries)
+        values = self._y.copy()
+        values[band.rows, band.columns] = means
+        squares = means[self._free] ** 2 + entries[band.pointers[self._free]]
+        surprise = squares / self._prior + np.log(self._prior) + _LOG_2PI
+        entropy = 0.5 * (len(means) * (1 + _LOG_2PI) - log_determinant)
+        return Posterior(values, entries, float(entropy - 0.5 * surprise.sum()))
+
+    def add_covariances(self, posterior: Posterior, used: np.ndarray, moments: Array) -> None:
+        """Add cov(v) of each `used` row to `moments` (K + 1, w, w), by equation."""
+        _add_covariances(self._band, posterior.covariances, self.equations, used, self._y.shape[1], moments)
+
+    def variances(self, posterior: Posterior) -> Array:
+        variances = np.zeros_like(self._y)
+        variances[self._band.rows, self._band.columns] = posterior.covariances[self._band.pointers[:-1]]
+        return variances
+
+    def log_likelihood(self, posterior: Posterior, weights: Array, precision: Array) -> float:
+        residuals = _residuals(self._band, posterior.values, self._u, self.equations, weights)
+        rows = int((self.equations <= len(weights)).sum())
+        # The expected quadratic exceeds that at the means by one for each cell, less the priors' share.
+        prior_share = posterior.covariances[self._band.pointers[self._free]] / self._prior
+        quadratic = np.vdot(residuals @ precision, residuals) + len(self._band.rows) - prior_share.sum()
+        constant = len(precision) * _LOG_2PI - np.linalg.slogdet(precision)[1]
+        return float(posterior.log_likelihood_offset - 0.5 * (rows * constant + quadratic))
+
+
+def fill_gaps(model: TimeVariantModel, data: Data) -> Filled:
+    """Each missing cell's mean and variance given all observed cells, and the likelihood of those."""
+    mean = mean_at(model.mean, row_steps(data.lengths))
+    u = data.u if model.input_mean is None else data.u - model.input_mean
+    gaps = Gaps(data.y - mean, u, data.lengths, model.starts, model.first_step == "noise", model.spread)
+    parts = [model.A, *([] if model.B is None else [model.B]), model.intercept[:, :, None]]
+    weights = np.concatenate(parts, axis=2)
+    posterior = gaps.condition(weights, model.precision)
+    values = np.where(np.isnan(data.y), posterior.values + mean, data.y)
+    return Filled(values, gaps.variances(posterior), gaps.log_likelihood(posterior, weights, model.precision))
+
+
+def _quadratic_forms(weights: Array, precision: Array, spread: Array) -> Array:
+    """(K + 2, w, w): for each equation, W with vᵀ W v the row's weighted squared residual."""
+    count, n, width = weights.shape
+    residual = np.concatenate([-weights, np.broadcast_to(np.eye(n), (count, n, n))], axis=2)
+    forms = np.zeros((count + 2, width + n, width + n))
+    np.matmul(residual.transpose(0, 2, 1), precision @ residual, out=forms[:count])
+    forms[count, width:, width:] = precision
+    forms[count + 1, width:, width:] = np.diag(spread**-2.0)
+    return forms
+
+
+@kernel
+def _gather(y: Array, u: Array, row: int, lags: int, linked: bool, v: Array) -> None:
+    n = y.shape[1]
+    v[:] = 0.0
+    for j in range(n):
+        v[len(v) - n + j] = y[row, j]
+    if linked:
+        for lag in range(lags):
+            for j in range(n):
+                v[lag * n + j] = y[row - 1 - lag, j]
+        for j in range(u.shape[1]):
+            v[lags * n + j] = u[row - 1, j]
+        v[len(v) - n - 1] = 1.0
+
+
+@kernel
+def _locate(band: _Band, row: int, linked: bool, n: int, places: Indices) -> tuple[int, int]:
+    """The first of the missing cells in a row's equation, and their number. `places` gets their places in v."""
+    first = band.first_cell[row - band.lags if linked else row]
+    size = band.first_cell[row + 1] - first
+    for a in range(size):
+        lag = row - 1 - band.rows[first + a]
+        places[a] = (lag * n if lag >= 0 else len(places) - n) + band.columns[first + a]
+    return first, size
+
+
+@kernel
+def _assemble(band: _Band, y: Array, u: Array, equations: Indices, forms: Array) -> tuple[Array, Array]:
+    """The precision of the missing cells, and the right-hand side of the equations for their means."""
+    entries, right = np.zeros(band.pointers[-1]), np.zeros(len(band.rows))
+    v, places = np.empty(forms.shape[1]), np.empty(forms.shape[1], dtype=np.int64)
+    for row in range(len(y)):
+        k = equations[row]
+        first, size = _locate(band, row, k < len(forms) - 2, y.shape[1], places)
+        if size:
+            _gather(y, u, row, band.lags, k < len(forms) - 2, v)
+        for a in range(size):
+            total = 0.0
+            for place in range(len(v)):
+                total += forms[k, places[a], place] * v[place]
+            right[first + a] -= total
+            for b in range(a, size):
+                entries[band.pointers[first + a] + b - a] += forms[k, places[a], places[b]]
+    return entries, right
+
+
+@kernel
+def _factorise(pointers: Indices, entries: Array) -> float:
+    """L D Lᵀ in place, with D first in each cell's entries. Return the log-determinant."""
+    log_determinant = 0.0
+    for a in range(len(pointers) - 1):
+        pivot, ties = entries[pointers[a]], entries[pointers[a] + 1 : pointers[a + 1]]
+        log_determinant += np.log(pivot)
+        for b in range(len(ties)):
+            multiplier, source, target = ties[b] / pivot, ties[b:], entries[pointers[a + 1 + b] :]
+            for c in range(len(source)):
+                target[c] -= multiplier * source[c]
+            ties[b] = multiplier
+    return log_determinant
+
+
+@kernel
+def _solve(pointers: Indices, entries: Array, x: Array) -> None:
+    for a in range(len(x)):
+        for b in range(1, pointers[a + 1] - pointers[a]):
+            x[a + b] -= entries[pointers[a] + b] * x[a]
+    for a in range(len(x) - 1, -1, -1):
+        total = x[a] / entries[pointers[a]]
+        for b in range(1, pointers[a + 1] - pointers[a]):
+            total -= entries[pointers[a] + b] * x[a + b]
+        x[a] = total
+
+
+@kernel
+def _invert(pointers: Indices, entries: Array) -> None:
+    """Replace the factor by the inverse's entries within the band, from the last cell back."""
+    scratch = np.empty(len(pointers))
+    for a in range(len(pointers) - 2, -1, -1):
+        ties = entries[pointers[a] + 1 : pointers[a + 1]]
+        scratch[: len(ties)] = 0.0
+        for b in range(len(ties)):
+            known, later, sums = entries[pointers[a + 1 + b] + 1 :], ties[b + 1 :], scratch[b + 1 :]
+            tie = ties[b]
+            total = entries[pointers[a + 1 + b]] * tie
+            for c in range(len(later)):
+                total += known[c] * later[c]
+                sums[c] += known[c] * tie
+            scratch[b] += total
+        variance = 1 / entries[pointers[a]]
+        for b in range(len(ties)):
+            variance += ties[b] * scratch[b]
+            ties[b] = -scratch[b]
+        entries[pointers[a]] = variance
+
+
+@kernel
+def _add_covariances(
+    band: _Band, covariances: Array, equations: Indices, used: np.ndarray, n: int, moments: Array
+) -> None:
+    places = np.empty(moments.shape[1], dtype=np.int64)
+    for row in range(len(equations)):
+        k = equations[row]
+        if used[row] and k < len(moments):
+            first, size = _locate(band, row, k < len(moments) - 1, n, places)
+            for a in range(size):
+                moments[k, places[a], places[a]] += covariances[band.pointers[first + a]]
+                for b in range(a + 1, size):
+                    covariance = covariances[band.pointers[first + a] + b - a]
+                    moments[k, places[a], places[b]] += covariance
+                    moments[k, places[b], places[a]] += covariance
+
+
+@kernel
+def _residuals(band: _Band, y: Array, u: Array, equations: Indices, weights: Array) -> Array:
+    count, n, width = weights.shape
+    residuals, v = np.zeros_like(y), np.empty(width + n)
+    for row in range(len(y)):
+        k = equations[row]
+        if k <= count:
+            _gather(y, u, row, band.lags, k < count, v)
+            for i in range(n):
+                prediction = 0.0
+                for place in range(width if k < count else 0):
+                    prediction += weights[k, i, place] * v[place]
+                residuals[row, i] = y[row, i] - prediction
+    return residuals

@@ -1,0 +1,93 @@
+"""The centre and the spread of each column, measured in one pass with no copy of the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.data.series import Array, Data, Indices, listed, read_only
+from engine.numerics.compiled import kernel
+from engine.prepare.drift import along_trend
+from engine.result import Notice
+
+# A step that fewer series reach takes the pooled mean, or that of a trend: its own would be mostly noise.
+FEW_SERIES = 5
+_RUN = 256
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: Array  # (T, n) when centred by step, else (n,); zeros when not centred
+    spread: Array  # (n,) root mean square about `mean`; for a flat column, its size or 1
+    scale: Array  # (n,) `spread` when standardised, else ones
+    flat: np.ndarray  # (n,) True where a column never leaves its mean
+
+
+def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> Scaling:
+    """Measure read-only `values` (rows, n), for a `center` of "step", "global" or "none"."""
+    if center == "step":
+        groups = int(np.diff(offsets).max())
+    else:  # rows are dealt to groups all the same, which makes the inner loop long
+        groups = min(1 + _RUN // (values.shape[1] + 1), 1 + len(values) // 64)
+        offsets = read_only(np.append(np.arange(0, len(values), groups), len(values)), np.int64)
+    origin, counts, sums, squares = _moments(values, offsets, groups)
+    seen = np.maximum(counts, 1)
+    own = origin + sums / seen
+    within = np.maximum(squares - sums * sums / seen, 0)
+    total = np.maximum(counts.sum(axis=0), 1)
+    # Averaging about one step's mean keeps the mean of a constant column exact.
+    anchor = own[counts.argmax(axis=0), np.arange(values.shape[1])]
+    pooled = anchor + (counts * (own - anchor)).sum(axis=0) / total
+    if center == "step":
+        enough = np.clip(counts.max(axis=0), 2, FEW_SERIES)
+        mean = along_trend(np.where(counts >= enough, own, pooled), counts >= enough)
+    else:
+        mean = pooled if center == "global" else np.zeros_like(pooled)
+    spread = np.sqrt((within + counts * (own - mean) ** 2).sum(axis=0) / total)
+    flat = spread <= 1e-14 * np.abs(pooled)
+    spread[flat] = np.where(pooled[flat] == 0, 1.0, np.abs(pooled[flat]))
+    return Scaling(mean, spread, spread if standardize else np.ones_like(spread), flat)
+
+
+def measure_data(data: Data, center: str, standardize: bool) -> tuple[Scaling, Scaling]:
+    """The scalings of the variables and of the inputs.
+
+    Inputs are never centred by step: an input that every series shares would vanish.
+    """
+    return (
+        measure(data.y, data.offsets, center, standardize),
+        measure(data.u, data.offsets, "none" if center == "none" else "global", standardize),
+    )
+
+
+def flat_notices(data: Data, y: Scaling, u: Scaling) -> list[Notice]:
+    names = [data.variables[index] for index in np.flatnonzero(y.flat)]
+    names += [data.inputs[index] for index in np.flatnonzero(u.flat)]
+    if not names:
+        return []
+    message = (
+        f"No variation about the mean in {listed(names)}, so nothing is learnt there. "
+        "Leave such columns out of `variables` and `inputs`."
+    )
+    return [Notice("constant_column", message)]
+
+
+@kernel
+def _moments(values: Array, offsets: Indices, groups: int) -> tuple[Array, Array, Array, Array]:
+    """Counts, sums and squares by step, about each step's first value for accuracy."""
+    cells, width, size = values.ravel(), values.shape[1], groups * values.shape[1]
+    origin, counts, sums, squares = np.full(size, np.nan), np.zeros(size), np.zeros(size), np.zeros(size)
+    for series in range(len(offsets) - 1 if width else 0):
+        own = cells[offsets[series] * width : offsets[series + 1] * width]
+        for cell in range(len(own)):
+            value, first = own[cell], origin[cell]
+            first = value if np.isnan(first) else first
+            origin[cell] = first
+            seen = not np.isnan(value)
+            shifted = value - first if seen else 0.0
+            counts[cell] += 1.0 if seen else 0.0
+            sums[cell] += shifted
+            squares[cell] += shifted * shifted
+    for cell in range(size):
+        origin[cell] = origin[cell] if counts[cell] else 0.0
+    shape = (groups, width)
+    return origin.reshape(shape), counts.reshape(shape), sums.reshape(shape), squares.reshape(shape)
