@@ -1,14 +1,15 @@
 """Time series in memory. The steps of all series are stacked as rows, so unequal lengths need no padding."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.data.time import TimeAxis
 from engine.errors import InputError
 
 Array = NDArray[np.floating[Any]]  # always float64, but numpy's annotations lose the width
@@ -56,6 +57,9 @@ class Series:
     values: Array  # (rows, n), NaN where missing
     lengths: Indices  # (N,) steps in each series
     variables: tuple[str, ...]
+    axis: TimeAxis | None = None
+    first_step: int = 0  # of a part that was cut from longer series
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", read_only(self.values))
@@ -80,7 +84,9 @@ class Series:
             raise InputError("`variables`: no column is left to model. Leave one out of `inputs`.")
         _refuse_repeats([*variables, *inputs], "`variables` and `inputs`")
         y, u = self._columns(variables, "variables"), self._columns(inputs, "inputs")
-        return Data(y, u, self.lengths, tuple(variables), tuple(inputs))
+        return Data(
+            y, u, self.lengths, tuple(variables), tuple(inputs), self.axis, self.first_step, self.labels
+        )
 
     def _columns(self, names: Sequence[str], option: str) -> Array:
         if tuple(names) == self.variables:
@@ -103,6 +109,9 @@ class Data:
     lengths: Indices  # (N,)
     variables: tuple[str, ...]
     inputs: tuple[str, ...]
+    axis: TimeAxis | None = None
+    first_step: int = 0  # of a part that was cut from longer series
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "y", read_only(self.y))
@@ -128,6 +137,32 @@ class Data:
     def missing_u(self) -> Indices:
         """(inputs,) missing cells in each input. Refuses infinite values."""
         return count_missing(self.u, self.lengths, self.inputs)
+
+    def take_series(self, series: Indices) -> "Data":
+        """These series, in this order. One may be repeated."""
+        labels = {name: tuple(values[i] for i in series.tolist()) for name, values in self.labels.items()}
+        return replace(self._runs(self.offsets[series], self.lengths[series]), labels=labels)
+
+    def heads(self, lengths: Indices | int) -> "Data":
+        """The first `lengths` steps of each series, or all that it has."""
+        kept = np.minimum(self.lengths, lengths)
+        return self if kept.sum() == len(self.y) else self._runs(self.offsets[:-1], kept)
+
+    def from_step(self, step: int) -> "Data":
+        """The series that go beyond their first `step` steps, without those."""
+        longer = self.take_series(np.flatnonzero(self.lengths > step)) if self.lengths.min() <= step else self
+        rest = longer._runs(longer.offsets[:-1] + step, longer.lengths - step)
+        return replace(rest, first_step=self.first_step + step)
+
+    def _runs(self, firsts: Indices, lengths: Indices) -> "Data":
+        single = len(firsts) == 1  # a slice copies nothing
+        rows = (
+            slice(firsts[0], firsts[0] + lengths[0])
+            if single
+            else np.repeat(firsts, lengths) + row_steps(lengths)
+        )
+        axis = self.axis and self.axis.take(rows)
+        return replace(self, y=self.y[rows], u=self.u[rows], lengths=lengths, axis=axis)
 
 
 def count_missing(values: Array, lengths: Indices, names: Sequence[str]) -> Indices:
