@@ -113,12 +113,6 @@ def _by_name(inputs: Mapping[str, Any]) -> Series:
     return as_series(rows.values.T, list(inputs))
 
 
-def one_series(data: Data, index: int) -> Data:
-    index = whole("series", index, 0, len(data.lengths) - 1)
-    rows = slice(data.offsets[index], data.offsets[index + 1])
-    return Data(data.y[rows], data.u[rows], data.lengths[index : index + 1], data.variables, data.inputs)
-
-
 def shown_steps(data: Data, max_steps: int | None) -> Indices:
     return evenly(data.steps, data.steps if max_steps is None else whole("max_steps", max_steps, 1))
 

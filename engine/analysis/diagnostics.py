@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
+from engine.analysis.applied import apply
+from engine.analysis.arguments import Fitted, ensure_room, whole
 from engine.analysis.calibration import inflation_ahead
 from engine.analysis.kinds import kind_of
-from engine.analysis.moments import Moments, notices_for
+from engine.analysis.moments import Moments
 from engine.analysis.records import Diagnosis
 from engine.analysis.residuals import Examined, examine, portmanteau
 from engine.analysis.sampling import evenly
@@ -17,7 +18,6 @@ from engine.analysis.stability import instability, spectrum
 from engine.data.series import Data, row_steps
 from engine.models import TimeVariantModel
 from engine.numerics.kalman.autoregression import Stretches
-from engine.prepare.drift import reaching
 from engine.result import Fit
 
 LAGS = 10
@@ -66,30 +66,36 @@ def with_diagnostics(fit: Fit[Any], data: Data) -> Fit[Any]:
 
 @np.errstate(all="ignore")
 def diagnose(
-    fit: Fitted, x: Any, u: Any = None, *, lags: int = LAGS, memory_limit: int | None = None
+    fit: Fitted,
+    x: Any,
+    u: Any = None,
+    *,
+    lags: int = LAGS,
+    origin: int | None = None,
+    memory_limit: int | None = None,
 ) -> Diagnosis:
     """Test every one-step error on these data, at up to `lags` lags, and give each matrix's radius."""
-    model, lags = model_of(fit), whole("lags", lags, 1, 10_000)
-    kind, data = kind_of(model), data_for(model, x, u)
+    lags, applied = whole("lags", lags, 1, 10_000), apply(fit, x, u, origin)
+    kind, model, data = applied.kind, applied.model, applied.data
     ensure_room(
         kind.numbers_needed(model, data, 1),
         (lags + 6) * len(model.variables),
         memory_limit,
         "Use fewer or shorter series.",
     )
-    notices, model = notices_for(model, data.steps, data), reaching(model, data.steps)
     given, predicted = kind.given_steps(model), next(kind.ahead(model, data, [1]))
     columns = np.arange(len(model.variables))
     examined = examine(model, data, Stretches.whole(data), columns, predicted, given, lags)
-    steps = getattr(model, "steps", None) or data.steps
-    found = spectrum(model, steps, complete=True)
+    steps = getattr(applied.fitted, "steps", None) or data.steps
+    found = spectrum(applied.fitted, steps, complete=True)
     return Diagnosis(
+        origin=applied.origin,
         residuals=examined.residuals,
         portmanteau=portmanteau(model, data, predicted, given, examined.residuals.lags),
         spectral_radius=found.radius,
         poles=found.poles,
         stability=found.stability,
-        warnings=(*notices, *instability(found, steps), *examined.warnings),
+        warnings=(*applied.notices, *instability(found, steps), *examined.warnings),
     )
 
 

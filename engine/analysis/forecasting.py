@@ -5,26 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from engine.analysis.applied import apply
 from engine.analysis.arguments import (
     Fitted,
     chosen_variables,
-    data_for,
     ensure_room,
-    model_of,
-    one_series,
-    planned_inputs,
     probability,
     refuse_overflow,
     shown_steps,
     whole,
 )
-from engine.analysis.kinds import kind_of
-from engine.analysis.moments import half_width, notices_for, widened
 from engine.analysis.records import Forecast, Prediction
-from engine.analysis.sampling import up_to
 from engine.data.series import Array, Data
 from engine.numerics.kalman.autoregression import Stretches
-from engine.prepare.drift import reaching
 
 
 @np.errstate(all="ignore")
@@ -38,6 +31,7 @@ def forecast(
     series: int | None = None,
     inputs: Any = None,
     level: float = 0.9,
+    origin: int | None = None,
     memory_limit: int | None = None,
 ) -> Forecast:
     """Forecast `horizon` steps after each series of x or, from the steps before it, from step `start` on.
@@ -46,10 +40,9 @@ def forecast(
     name. With `start`, they default to the data's own where those reach. A series that ends before `start`
     goes on from its end. `series` picks one series alone.
     """
-    model, horizon, level = model_of(fit), whole("horizon", horizon, 1), probability("level", level)
-    kind, data = kind_of(model), data_for(model, x, u)
-    if series is not None:
-        data = one_series(data, series)
+    horizon, level = whole("horizon", horizon, 1), probability("level", level)
+    applied = apply(fit, x, u, origin, series)
+    kind, model, data = applied.kind, applied.fitted, applied.observed
     count, n = len(data.lengths), len(model.variables)
     work = count * horizon * (3 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
     advice = "Lower `horizon`, or forecast one `series` at a time."
@@ -58,22 +51,16 @@ def forecast(
         start = whole("start", start, 1, data.steps)
         if inputs is None and model.inputs:
             inputs = _recorded_inputs(data, start, horizon)
-        data = up_to(data, start)
-    planned = planned_inputs(model, inputs, count, horizon)
-    moments = kind.forecast(reaching(model, data.steps + horizon), data, planned)
-    mean = moments.mean.reshape(count, horizon, n)
-    variance = widened(model, moments.variance, np.tile(np.arange(1, horizon + 1), count))
-    margin = half_width(model, variance, level).reshape(mean.shape)
-    upper = mean + margin
-    refuse_overflow(upper, "horizon")
+    past = applied.before(start, horizon)
+    interval = past.interval_after(kind.forecast(past.model, past.data, past.planned(inputs)), level)
+    refuse_overflow(interval.upper, "horizon")
     return Forecast(
         variables=model.variables,
-        starts=data.lengths,
+        origin=applied.origin,
+        starts=past.observed.lengths,
         level=level,
-        mean=mean,
-        lower=mean - margin,
-        upper=upper,
-        warnings=notices_for(model, data.steps + horizon, data),
+        **vars(interval),
+        warnings=past.notices,
     )
 
 
@@ -87,26 +74,25 @@ def predict(
     variables: Sequence[str] | None = None,
     max_steps: int | None = None,
     level: float = 0.9,
+    origin: int | None = None,
     memory_limit: int | None = None,
 ) -> Prediction:
     """Predict each step of one series from those before it. `max_steps` thins the result evenly."""
-    model, level = model_of(fit), probability("level", level)
-    kind, data = kind_of(model), one_series(data_for(model, x, u), series)
+    level, applied = probability("level", level), apply(fit, x, u, origin, whole("series", series, 0))
+    kind, model, data = applied.kind, applied.model, applied.data
     columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
     advice = "Use a shorter series, fewer `variables` or `max_steps`."
     ensure_room(kind.numbers_needed(model, data, 1), 4 * len(steps) * len(columns), memory_limit, advice)
-    moments = kind.one_step(reaching(model, data.steps), data, Stretches.whole(data), columns, quick=False)
-    mean = np.where(steps[:, None] < kind.given_steps(model), np.nan, moments.mean[steps])
-    margin = half_width(model, moments.variance[steps], level, columns)
+    moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
+    interval, early = applied.interval(moments, level, 1, columns), steps[:, None] < kind.given_steps(model)
     return Prediction(
         variables=tuple(model.variables[index] for index in columns),
+        origin=applied.origin,
         steps=steps,
         level=level,
-        values=data.y[np.ix_(steps, columns)],
-        mean=mean,
-        lower=mean - margin,
-        upper=mean + margin,
-        warnings=notices_for(model, data.steps, data),
+        values=applied.observed.y[np.ix_(steps, columns)],
+        **{name: np.where(early, np.nan, rows[steps]) for name, rows in vars(interval).items()},
+        warnings=applied.notices,
     )
 
 

@@ -9,6 +9,7 @@ from engine.result import Notice, Poles, Residuals, Stability
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
     variables: tuple[str, ...]
+    origin: int  # the step of the fitted record at which the data begin; other steps count from there
     starts: Indices  # (N,) the first step that is forecast in each series
     level: float
     mean: Array  # (N, horizon, n)
@@ -22,6 +23,7 @@ class Prediction:
     """One series beside its one-step predictions, which are NaN in its first steps."""
 
     variables: tuple[str, ...]
+    origin: int
     steps: Indices
     level: float
     values: Array  # (steps, variables)
@@ -57,6 +59,7 @@ class Baselines:
 @dataclass(frozen=True, kw_only=True)
 class Score:
     variables: tuple[str, ...]
+    origin: int
     log_likelihood: float
     skipped_steps: int  # at the start of each series, which go to finding its state
     one_step: Accuracy
@@ -71,6 +74,7 @@ class Smoothed:
     """Arrays are (N, T, …), with NaN after each series' end. A time-variant model has no latent states."""
 
     variables: tuple[str, ...]
+    origin: int
     lengths: Indices  # (N,)
     steps: Indices  # those along the second axis: all, unless `max_steps` thinned them
     values: Array  # the data, with each missing cell at its mean
@@ -108,6 +112,7 @@ class Portmanteau:
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
+    origin: int
     residuals: Residuals
     portmanteau: Portmanteau | None
     spectral_radius: float

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.arguments import Fitted, data_for, ensure_room, model_of, whole
-from engine.analysis.kinds import kind_of
-from engine.analysis.moments import Moments, half_width, notices_for, quantile, widened
+from engine.analysis.applied import apply
+from engine.analysis.arguments import Fitted, ensure_room, whole
+from engine.analysis.moments import Moments, quantile
 from engine.analysis.records import Accuracy, AccuracyAhead, Baselines, Score
 from engine.data.series import Array, Data, Indices, read_only, row_steps
 from engine.errors import InputError
 from engine.models import Model, mean_at
 from engine.numerics.compiled import kernel
-from engine.prepare.drift import reaching
 from engine.result import Notice
 
 LEVEL = 0.9
@@ -27,11 +26,12 @@ def score(
     u: Any = None,
     *,
     horizons: Iterable[int] | None = None,
+    origin: int | None = None,
     memory_limit: int | None = None,
 ) -> Score:
     """Score the model on these data. `horizons` are by default those of 2, 5 and 10 that the series allow."""
-    model = model_of(fit)
-    kind, data = kind_of(model), data_for(model, x, u)
+    applied = apply(fit, x, u, origin)
+    kind, model, data = applied.kind, applied.model, applied.data
     given, steps = kind.given_steps(model), row_steps(data.lengths)
     if (reach := data.steps - given) < 1:
         raise InputError(
@@ -47,11 +47,9 @@ def score(
         advice,
     )
 
-    notices, model = notices_for(model, data.steps, data), reaching(model, data.steps)
-
     def accuracy(moments: Moments, first: int, lead: Indices | int) -> Accuracy:
-        margin = half_width(model, widened(model, moments.variance, lead), LEVEL)
-        return _accuracy(data, steps >= first, moments.mean, margin)
+        interval = applied.interval(moments, LEVEL, lead)
+        return _accuracy(applied.observed, steps >= first, interval.mean, interval.upper - interval.mean)
 
     ahead = {
         horizon: accuracy(moments, given + horizon - 1, horizon)
@@ -62,13 +60,14 @@ def score(
     simulation = accuracy(kind.free_run(model, data), given, steps - given + 1)
     return Score(
         variables=model.variables,
+        origin=applied.origin,
         log_likelihood=kind.log_likelihood(model, data),
         skipped_steps=given,
         one_step=ahead[1],
         k_step=tuple(AccuracyAhead(horizon=k, **vars(ahead.get(k, unreached))) for k in asked),
         simulation=simulation,
         baselines=_baselines(model, data, steps, given),
-        warnings=(*notices, *_shortfalls(asked, reach, simulation)),
+        warnings=(*applied.notices, *_shortfalls(asked, reach, simulation)),
     )
 
 

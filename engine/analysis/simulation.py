@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from engine.analysis.applied import drawn
 from engine.analysis.arguments import Fitted, ensure_room, model_of, planned_inputs, refuse_overflow, whole
 from engine.analysis.kinds import kind_of
-from engine.analysis.moments import notices_for
+from engine.analysis.placement import reach_notices
 from engine.analysis.records import ImpulseResponse, Simulation
 from engine.errors import InputError
 from engine.models import TimeVariantModel, state_names
-from engine.prepare.drift import reaching
 
 
 @np.errstate(all="ignore")
@@ -38,9 +38,11 @@ def simulate(
         "Lower `series` or `steps`.",
     )
     u = planned_inputs(model, inputs, series, steps)
-    values = kind_of(model).simulate(reaching(model, steps), u, random if noise else None)
+    values = drawn(model, u, random if noise else None)
     refuse_overflow(values, "steps")
-    return Simulation(variables=model.variables, values=values, warnings=notices_for(model, steps))
+    return Simulation(
+        variables=model.variables, values=values, warnings=tuple(reach_notices(model, 0, steps))
+    )
 
 
 @np.errstate(all="ignore")
@@ -70,7 +72,7 @@ def impulse_response(
     ensure_room(runs * (n + 2 * model.A.shape[-2]), runs * n, memory_limit, "Lower `horizon`.")
     response = kind_of(model).impulse(model, horizon, start, of_inputs)
     refuse_overflow(response[None, 1:], "horizon")
-    held = notices_for(model, start + horizon + 1) if isinstance(model, TimeVariantModel) else ()
+    held = reach_notices(model, start, horizon + 1) if isinstance(model, TimeVariantModel) else []
     return ImpulseResponse(
-        variables=model.variables, sources=sources, start=start, response=response, warnings=held
+        variables=model.variables, sources=sources, start=start, response=response, warnings=tuple(held)
     )
