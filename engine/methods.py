@@ -1,4 +1,4 @@
-"""The table of methods, and the one path from data and options to a fit."""
+"""The table of methods, and the one path from data and options to a fit: prepare → family → validate."""
 
 import difflib
 from collections.abc import Callable, Mapping
@@ -19,6 +19,8 @@ from engine.progress import Monitor, Progress
 from engine.time_variant.options import L1LdsOptions, LdsOptions, StLdsOptions
 
 if TYPE_CHECKING:
+    from engine.models import Model
+    from engine.prepare import Prepared
     from engine.result import Fit
 
 Listener = Callable[[Progress], None]
@@ -33,7 +35,10 @@ class Family(Protocol):
     def memory_needed(self, data: Data, options: Any) -> int:
         """Estimate the peak bytes beyond the data."""
 
-    def fit(self, data: Data, options: Any, monitor: Monitor) -> "Fit": ...
+    def fit(
+        self, prepared: "Prepared", options: Any, monitor: Monitor, start: "Model | None" = None
+    ) -> "Fit":
+        """Where the fit iterates, it sets out from `start`, unless that model's shape does not suit."""
 
     def warm_up(self) -> list[tuple[Data, "Fit"]]:
         """Run tiny fits that reach each of the family's kernels."""
@@ -66,39 +71,76 @@ def fit(x: Any, u: Any = None, *, progress: Listener | None = None, **options: A
     The option `lambda` is spelt `lambda_`.
     """
     parsed = parse_options(options)
-    data = as_series(x).split(parsed.variables, parsed.inputs)
-    if u is not None:
-        data = _with_inputs(data, as_series(u, prefix="u"))
+    if u is None:
+        return run(as_series(x).split(parsed.variables, parsed.inputs), parsed, progress)
+    data = _with_inputs(as_series(x).split(parsed.variables), as_series(u, prefix="u"), parsed.inputs)
     return run(data, parsed, progress)
 
 
-def run(data: Data, options: FitOptions, progress: Listener | None = None) -> "Fit[Any]":
-    """`fit`, for data and options that are already parsed."""
+def run(
+    data: Data,
+    options: FitOptions,
+    progress: Listener | None = None,
+    *,
+    start: "Model | None" = None,
+    weights: Any = None,
+) -> "Fit[Any]":
+    """`fit`, for data and options that are already parsed. `start` and `weights` are as in `refit`."""
     from engine.analysis.diagnostics import with_diagnostics
 
     monitor = Monitor(progress, options.timeout)
     with threads.blas(threaded=False):
-        check(data, options)
-        result = with_diagnostics(METHODS[options.method].family.fit(data, options, monitor), data)
-    columns = {"variables": list(data.variables), "inputs": list(data.inputs)}
-    return replace(
-        result,
-        diagnostics=replace(result.diagnostics, seconds=monitor.seconds),
-        options=result.options.model_copy(update=columns),
-    )
+        prepared, result = _prepare_and_fit(data, options, monitor, start, weights)
+        result = with_diagnostics(result, prepared.data)
+    return replace(result, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
+
+
+def refit(
+    data: Data,
+    options: FitOptions,
+    monitor: Monitor | None = None,
+    *,
+    start: "Model | None" = None,
+    weights: Any = None,
+) -> "Fit[Any]":
+    """A bare fit, with no checks of its errors and no validation.
+
+    `start` is a model to set out from, which may have been fitted to other rows. `weights` has a number for
+    each row of the data: 2 counts it twice, and 0 makes it a blank row.
+    """
+    with threads.blas(threaded=False):
+        return _prepare_and_fit(data, options, monitor or Monitor(None, options.timeout), start, weights)[1]
+
+
+def _prepare_and_fit(
+    data: Data, options: FitOptions, monitor: Monitor, start: "Model | None", weights: Any
+) -> tuple["Prepared", "Fit[Any]"]:
+    from engine.prepare import prepare
+
+    family, prepared = METHODS[options.method].family, prepare(data, options, weights)
+    family.check(prepared.data, options)
+    if start is not None and (start.variables, start.inputs) != (data.variables, data.inputs):
+        start = None
+    found = family.fit(prepared, prepared.settle(options), monitor, start)
+    model = replace(found.model, preparation=prepared.record)
+    diagnostics = replace(found.diagnostics, warnings=prepared.notices + found.diagnostics.warnings)
+    return prepared, replace(found, model=model, diagnostics=diagnostics)
 
 
 def check(data: Data, options: FitOptions) -> None:
     """Raise InputError if these options cannot be fitted to these data. Costs about one pass over them."""
-    for missing, names in (data.missing_y, data.variables), (data.missing_u, data.inputs):
-        if empty := [names[index] for index in np.flatnonzero(missing == len(data.y))]:
-            raise InputError(f"No value at all in {listed(empty)}. Leave it out of `variables` and `inputs`.")
-    METHODS[options.method].family.check(data, options)
+    from engine.prepare.prepared import screen
+
+    METHODS[options.method].family.check(screen(data)[0], options)
 
 
 def memory_needed(data: Data, options: FitOptions) -> int:
     """Estimate the fit's peak bytes, the data included."""
-    return data.y.nbytes + data.u.nbytes + METHODS[options.method].family.memory_needed(data, options)
+    from engine.prepare.prepared import screen
+
+    cut = screen(data)[0]
+    held = sum(each.y.nbytes + each.u.nbytes for each in ([data] if cut is data else [data, cut]))
+    return held + METHODS[options.method].family.memory_needed(cut, options)
 
 
 def parse_options(given: Mapping[str, Any]) -> FitOptions:
@@ -142,12 +184,17 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _with_inputs(data: Data, u: Series) -> Data:
-    if data.inputs:
-        raise InputError("Give the inputs as the second argument or by name in `inputs`, not both.")
+def _with_inputs(data: Data, u: Series, names: list[str]) -> Data:
+    """`names` pick from the columns of u, as a fit's own options do when they are given back."""
+    if foreign := [name for name in names if name not in u.variables]:
+        raise InputError(
+            f"`inputs`: the second argument has no column {listed(foreign)}. Give the inputs as the second "
+            "argument or by name among the columns of the first, not both."
+        )
     if not np.array_equal(u.lengths, data.lengths):
         raise InputError(
             f"The inputs have {len(u.lengths)} series and {len(u.values)} steps in all, but the data have "
             f"{len(data.lengths)} and {len(data.y)}. Give one row of inputs for each step."
         )
-    return Data(data.y, u.values, data.lengths, data.variables, u.variables)
+    inputs = u.split(names or None)
+    return replace(data, u=inputs.y, inputs=inputs.variables)

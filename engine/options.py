@@ -48,3 +48,7 @@ class FitOptions(Options):
         None, gt=0, le=1e9, description="Seconds, above 0, after which the fit is stopped and fails."
     )
     seed: Seed = Field(0, description="A whole number, 0 or more, for any random choice in the fit.")
+
+    def follows_steps(self, series: float) -> bool:
+        """Whether, with so many series, each step by default has parameters of its own."""
+        return False

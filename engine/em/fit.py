@@ -10,17 +10,20 @@ from engine.em.problem import Problem
 from engine.em.report import report
 from engine.em.selection import choose
 from engine.errors import FitError
-from engine.models import StateSpaceModel
+from engine.models import Model, StateSpaceModel
+from engine.prepare import Prepared, prepare
 from engine.progress import Monitor
 from engine.result import Fit
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
 
-def fit(data: Data, options: EmOptions, monitor: Monitor) -> Fit[StateSpaceModel]:
+def fit(
+    prepared: Prepared, options: EmOptions, monitor: Monitor, start: Model | None = None
+) -> Fit[StateSpaceModel]:
     try:
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then passed over
-            return _fit(Problem.of(data, options), monitor)
+            return _fit(Problem.of(prepared, options), monitor)
     except np.linalg.LinAlgError as error:
         raise FitError(f"EM broke down: {error}. Use fewer `states`.") from error
 
@@ -44,4 +47,4 @@ def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:
     values[3, 0] = np.nan
     data = Data(values[:, :3], values[:, 3:], np.array([40]), ("y1", "y2", "y3"), ("u",))
     options = EmOptions.model_validate({"states": 2, "lambda": 0.1, "max_iterations": 3})
-    return [(data, fit(data, options, Monitor()))]
+    return [(data, fit(prepare(data, options), options, Monitor()))]

@@ -7,7 +7,6 @@ from engine.em.iterate import Solution
 from engine.em.limits import most_auto_states
 from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.selection import Choice
-from engine.prepare.scaling import flat_notices
 from engine.result import Notice
 
 _NO_NOISE = float(np.log(10 * NOISE_FLOOR))
@@ -19,7 +18,7 @@ _FEWEST_ROWS = 12
 
 
 def notices(problem: Problem, choice: Choice, solution: Solution, persistence: Array) -> tuple[Notice, ...]:
-    found, names = flat_notices(problem.data, problem.y, problem.u), problem.data.variables
+    found, names = [], problem.data.variables
     exact = (solution.point.parameters.log_noise < _NO_NOISE) & ~problem.y.flat
     if solution.stop_reason != "optimal":
         found.append(_not_converged(solution))

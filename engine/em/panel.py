@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.series import Array, Indices, row_steps
 from engine.models import mean_at
 from engine.numerics import threads
 from engine.numerics.kalman.schedule import Schedule, plan
-from engine.prepare.scaling import Scaling
+from engine.prepare import Prepared
 
 # Below this many cells, a standardised copy is cheaper than standardising within each product.
 COPY_CELLS = 1 << 22
@@ -65,7 +65,8 @@ class Panel:
         return product
 
 
-def prepare(data: Data, y: Scaling, u: Scaling) -> Panel:
+def panel_of(prepared: Prepared) -> Panel:
+    data, y, u = prepared.data, prepared.y, prepared.u
     schedule = plan(data.y, data.lengths, complete=not data.missing_y.any())
     inputs = (data.u - u.mean) / u.spread
     mixing = whitening(inputs)

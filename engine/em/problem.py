@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.data.preparation import Scaling
 from engine.data.series import Data
 from engine.em.options import EmOptions
-from engine.em.panel import Panel, prepare
+from engine.em.panel import Panel, panel_of
 from engine.em.parameters import Parameters, Penalty
-from engine.prepare.scaling import Scaling, measure_data
+from engine.prepare import Prepared
 
 # The least noise variance, as a share of the channel's variance. A scarce channel's is all of it.
 NOISE_FLOOR = 1e-8
@@ -23,11 +24,8 @@ class Problem:
     panel: Panel
 
     @classmethod
-    def of(cls, data: Data, options: EmOptions) -> "Problem":
-        if options.center == "auto":
-            options = options.model_copy(update={"center": "global"})
-        y, u = measure_data(data, options.center, options.standardize)
-        return cls(data, options, y, u, prepare(data, y, u))
+    def of(cls, prepared: Prepared, options: EmOptions) -> "Problem":
+        return cls(prepared.data, prepared.settle(options), prepared.y, prepared.u, panel_of(prepared))
 
     @property
     def unit_cost(self) -> float:

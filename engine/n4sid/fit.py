@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.data.series import Data
 from engine.errors import FitError
-from engine.models import StateSpaceModel
+from engine.models import Model, StateSpaceModel
 from engine.n4sid.estimate import Problem
 from engine.n4sid.limits import check, memory_needed
 from engine.n4sid.notices import data_notices, refine_notices, system_notices
@@ -12,28 +12,28 @@ from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import read_record
 from engine.n4sid.refine import Refined, refine
 from engine.n4sid.selection import CRITERION, Choice, choose
-from engine.prepare.scaling import flat_notices, measure_data
+from engine.prepare import Prepared, prepare
 from engine.progress import Monitor
 from engine.result import Diagnostics, Fit, Loss, Notice
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
 
-def fit(data: Data, options: N4sidOptions, monitor: Monitor) -> Fit[StateSpaceModel]:
-    center = "global" if options.center == "auto" else options.center
-    y, u = measure_data(data, center, options.standardize)
-    problem = Problem(data, read_record(data, y, u, center, options.standardize), options, monitor)
+def fit(
+    prepared: Prepared, options: N4sidOptions, monitor: Monitor, start: Model | None = None
+) -> Fit[StateSpaceModel]:
+    data = prepared.data
+    problem = Problem(data, read_record(prepared, options.standardize), options, monitor)
     choice, outcome = _solve(problem)
 
     estimate, factor = outcome.estimate, choice.subspace.factor
     warnings = (
-        *flat_notices(data, y, u),
         *data_notices(data, problem.record, factor, options),
         *system_notices(estimate.system),
         *refine_notices(outcome.stop_reason),
     )
     log_likelihood = estimate.log_likelihood
-    chosen = {"center": center, "states": len(estimate.model.A), "block_rows": factor.block_rows}
+    chosen = {"states": len(estimate.model.A), "block_rows": factor.block_rows}
     return Fit(
         estimate.model,
         Loss(
@@ -54,7 +54,7 @@ def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:
     y[0] = np.nan
     options = N4sidOptions(states=1, block_rows=2, refine=True, max_iterations=1)
     records = [Data(values, u, np.array([80]), ("y",), ("u",)) for values in (np.roll(u, 1) + noise, y)]
-    return [(data, fit(data, options, Monitor())) for data in records]
+    return [(data, fit(prepare(data, options), options, Monitor())) for data in records]
 
 
 def _solve(problem: Problem) -> tuple[Choice, Refined]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.data.series import Array, Data, Indices, row_steps
 from engine.numerics.compiled import kernel
-from engine.prepare.scaling import Scaling
+from engine.prepare import Prepared
 
 
 class Stretches(NamedTuple):
@@ -94,7 +94,8 @@ class Record:
         return _gather(self.source, stretches, int(stretches.lengths.sum()) if height is None else height)
 
 
-def read_record(data: Data, y: Scaling, u: Scaling, center: str, standardize: bool) -> Record:
+def read_record(prepared: Prepared, standardize: bool) -> Record:
+    data, y, u = prepared.data, prepared.y, prepared.u
     spread = np.concatenate([u.spread, y.spread])
     units = spread.copy()
     if not standardize:  # the outputs keep their relative sizes; the inputs' sizes never matter
@@ -104,7 +105,7 @@ def read_record(data: Data, y: Scaling, u: Scaling, center: str, standardize: bo
     centre[:, : len(u.spread)], centre[:, len(u.spread) :] = u.mean, means
     gain = ~np.concatenate([u.flat, y.flat]) / units
     source = Source(data.u, data.y, centre, gain)
-    return Record(source, find_stretches(data), center != "none", units, spread / units)
+    return Record(source, find_stretches(data), prepared.record.center != "none", units, spread / units)
 
 
 @kernel

@@ -1,28 +1,21 @@
 """The centre and the spread of each column, measured in one pass with no copy of the data."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from scipy import sparse
 
-from engine.data.series import Array, Data, Indices, listed, read_only
+from engine.data.preparation import Scaling
+from engine.data.series import Array, Indices, read_only, row_steps
 from engine.numerics.compiled import kernel
 from engine.prepare.drift import along_trend
-from engine.result import Notice
 
 # A step that fewer series reach takes the pooled mean, or that of a trend: its own would be mostly noise.
 FEW_SERIES = 5
 _RUN = 256
 
 
-@dataclass(frozen=True)
-class Scaling:
-    mean: Array  # (T, n) when centred by step, else (n,); zeros when not centred
-    spread: Array  # (n,) root mean square about `mean`; for a flat column, its size or 1
-    scale: Array  # (n,) `spread` when standardised, else ones
-    flat: np.ndarray  # (n,) True where a column never leaves its mean
-
-
-def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> Scaling:
+def measure(
+    values: Array, offsets: Indices, center: str, standardize: bool, weights: Array | None = None
+) -> Scaling:
     """Measure read-only `values` (rows, n), for a `center` of "step", "global" or "none"."""
     if center == "step":
         groups = int(np.diff(offsets).max())
@@ -30,10 +23,15 @@ def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> 
         groups = min(1 + _RUN // (values.shape[1] + 1), 1 + len(values) // 64)
         offsets = read_only(np.append(np.arange(0, len(values), groups), len(values)), np.int64)
     origin, counts, sums, squares = _moments(values, offsets, groups)
-    seen = np.maximum(counts, 1)
+    if weights is not None:
+        group = row_steps(np.diff(offsets))
+        add_up = sparse.csr_array((weights, (group, np.arange(len(group)))))
+        shifted = np.nan_to_num(values - origin[group])
+        counts, sums, squares = add_up @ ~np.isnan(values), add_up @ shifted, add_up @ shifted**2
+    seen = np.where(counts > 0, counts, 1)
     own = origin + sums / seen
     within = np.maximum(squares - sums * sums / seen, 0)
-    total = np.maximum(counts.sum(axis=0), 1)
+    total = np.maximum(counts.sum(axis=0), 1e-300)
     # Averaging about one step's mean keeps the mean of a constant column exact.
     anchor = own[counts.argmax(axis=0), np.arange(values.shape[1])]
     pooled = anchor + (counts * (own - anchor)).sum(axis=0) / total
@@ -46,29 +44,6 @@ def measure(values: Array, offsets: Indices, center: str, standardize: bool) -> 
     flat = spread <= 1e-14 * np.abs(pooled)
     spread[flat] = np.where(pooled[flat] == 0, 1.0, np.abs(pooled[flat]))
     return Scaling(mean, spread, spread if standardize else np.ones_like(spread), flat)
-
-
-def measure_data(data: Data, center: str, standardize: bool) -> tuple[Scaling, Scaling]:
-    """The scalings of the variables and of the inputs.
-
-    Inputs are never centred by step: an input that every series shares would vanish.
-    """
-    return (
-        measure(data.y, data.offsets, center, standardize),
-        measure(data.u, data.offsets, "none" if center == "none" else "global", standardize),
-    )
-
-
-def flat_notices(data: Data, y: Scaling, u: Scaling) -> list[Notice]:
-    names = [data.variables[index] for index in np.flatnonzero(y.flat)]
-    names += [data.inputs[index] for index in np.flatnonzero(u.flat)]
-    if not names:
-        return []
-    message = (
-        f"No variation about the mean in {listed(names)}, so nothing is learnt there. "
-        "Leave such columns out of `variables` and `inputs`."
-    )
-    return [Notice("constant_column", message)]
 
 
 @kernel

@@ -1,16 +1,15 @@
 """The shape of a time-variant fit: which steps share a matrix, and which intercepts there are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from engine.data.series import Data, Indices, row_steps
 from engine.errors import InputError
+from engine.prepare.prepared import center_for
 from engine.prepare.scaling import FEW_SERIES
 from engine.time_variant.options import TimeVariantOptions
 
-# With this many series, every step has its own mean and matrix by default.
-MANY_SERIES = 10
 # An automatic window gives at most this many matrices.
 _MOST_WINDOWS = 50
 # Noise is estimated together with A while least squares would use at most this share of the transitions.
@@ -27,7 +26,6 @@ class Design:
     edges: Indices  # (K + 1,) matrix k acts on steps edges[k] … edges[k + 1] − 1
     counts: Indices  # (K,) usable transitions
     observed: Indices  # (n,) usable transitions that end in an observed cell
-    dropped: int  # transitions left out because an input is missing
 
     @property
     def starts(self) -> Indices:
@@ -63,28 +61,16 @@ class Design:
         return bool(np.minimum(self.counts, self.needed).sum() > _JOINT_SHARE * self.observed.min())
 
 
-def without_blank_ends(data: Data) -> Data:
-    """Blank rows at the end of a series are padding: they say nothing, and would only slow EM down."""
-    if not data.missing_y.any() or not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any():
-        return data
-    steps = row_steps(data.lengths)
-    lengths = np.maximum.reduceat(np.where(np.isnan(data.y).all(axis=1), 0, steps + 1), data.offsets[:-1])
-    kept = steps < np.repeat(lengths, data.lengths)
-    return replace(data, y=data.y[kept], u=data.u[kept], lengths=lengths[lengths > 0])
-
-
 def plan(data: Data, options: TimeVariantOptions) -> Design:
-    """Settle `center` and `window`, or raise InputError where the data are too few for them."""
-    lags, many = options.lags, len(data.lengths) >= MANY_SERIES
+    """Settle `window`, or raise InputError where the data are too few for it."""
+    lags, many = options.lags, options.follows_steps(len(data.lengths))
     if data.steps <= lags:
         raise InputError(
             f"`lags` is {lags}, so a series needs at least {lags + 1} steps, but the longest has {data.steps}. "
             "Lower `lags`, or check how the file was read."
         )
-    per_step, observed, dropped = _usable_transitions(data, lags)
-    center = options.center
-    if center == "auto":
-        center = "step" if many and not data.inputs else "global"
+    per_step, observed = _usable_transitions(data, lags)
+    center = center_for(data, options)
     width = len(data.variables) * lags + len(data.inputs)
 
     def with_window(window: int) -> Design:
@@ -93,7 +79,7 @@ def plan(data: Data, options: TimeVariantOptions) -> Design:
         edges = np.append(np.arange(count) * window, len(per_step))
         counts = np.add.reduceat(per_step, edges[:-1])
         noise = options.first_step == "noise"
-        return Design(lags, window, center, noise, width, edges + lags - 1, counts, observed, dropped)
+        return Design(lags, window, center, noise, width, edges + lags - 1, counts, observed)
 
     if options.window == "auto":
         # Changes borrow strength from their neighbours, so st-lds needs fewer transitions for each matrix.
@@ -109,11 +95,11 @@ def plan(data: Data, options: TimeVariantOptions) -> Design:
     return design
 
 
-def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices, int]:
-    """Their number from each step, their number that end in an observed cell, and the number left out."""
+def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices]:
+    """Their number from each step, and their number that end in an observed cell."""
     per_step = np.cumsum(np.bincount(data.lengths)[::-1])[::-1][lags + 1 :]
     if not (data.missing_y.any() or data.missing_u.any()):
-        return per_step, np.full(len(data.variables), per_step.sum()), 0
+        return per_step, np.full(len(data.variables), per_step.sum())
     steps = row_steps(data.lengths)
     ends = (steps >= lags) & ~np.roll(np.isnan(data.u).any(axis=1), 1)
     observed = ends.sum() - np.isnan(data.y)[ends].sum(axis=0)
@@ -123,7 +109,7 @@ def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices, int]:
             "a complete row of inputs, so nothing can predict it. Leave it out of `variables`."
         )
     usable = np.bincount(steps[ends] - lags, minlength=len(per_step))
-    return usable, observed, int(per_step.sum() - usable.sum())
+    return usable, observed
 
 
 def _too_few_message(design: Design, data: Data) -> str:

@@ -6,15 +6,15 @@ import numpy as np
 
 from engine.data.series import Array, Data, Indices
 from engine.errors import InputError
-from engine.models import TimeVariantModel
+from engine.models import Model, TimeVariantModel
 from engine.numerics import threads
 from engine.numerics.lasso.decay import Decay
-from engine.prepare.scaling import measure_data
+from engine.prepare import Prepared, prepare
 from engine.progress import Monitor
 from engine.result import Fit
 from engine.time_variant import tuning
 from engine.time_variant.change_points import significant_splits
-from engine.time_variant.design import Design, plan, without_blank_ends
+from engine.time_variant.design import Design, plan
 from engine.time_variant.estimate import Estimator, Limits
 from engine.time_variant.folds import Folds, fold_count, make_folds, require_folds
 from engine.time_variant.generator import generate
@@ -33,7 +33,6 @@ from engine.time_variant.sums import Regression, Sums
 
 
 def check(data: Data, options: TimeVariantOptions) -> None:
-    data = without_blank_ends(data)
     design = plan(data, options)
     given_precision(options.precision, len(data.variables))
     if options.precision != "full" and options.delta not in ("auto", 0):
@@ -43,7 +42,7 @@ def check(data: Data, options: TimeVariantOptions) -> None:
 
 
 def memory_needed(data: Data, options: TimeVariantOptions) -> int:
-    design, n = plan(without_blank_ends(data), options), len(data.variables)
+    design, n = plan(data, options), len(data.variables)
     count, copies = len(design.counts) + 1, 1 + fold_count(design) * _needs_folds(design, options)
     cells = count * (3 * (design.width + n + 1) ** 2 + 16 * n * design.width) * copies
     if missing := int(data.missing_y.sum()):
@@ -53,16 +52,19 @@ def memory_needed(data: Data, options: TimeVariantOptions) -> int:
     return 8 * cells
 
 
-def fit(data: Data, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVariantModel]:
+def fit(
+    prepared: Prepared, options: TimeVariantOptions, monitor: Monitor, start: Model | None = None
+) -> Fit[TimeVariantModel]:
     monitor.report("reading the data")
-    data = without_blank_ends(data)
-    design = plan(data, options)
+    design = plan(prepared.data, options)
     with threads.threaded_blas(design.width >= threads.LARGE_MATRIX):
-        return _fit(data, design, options, monitor)
+        return _fit(prepared, design, options, monitor)
 
 
-def _fit(data: Data, design: Design, options: TimeVariantOptions, monitor: Monitor) -> Fit[TimeVariantModel]:
-    y, u = measure_data(data, design.center, options.standardize)
+def _fit(
+    prepared: Prepared, design: Design, options: TimeVariantOptions, monitor: Monitor
+) -> Fit[TimeVariantModel]:
+    data, y, u = prepared.data, prepared.y, prepared.u
     sample = Sample(data, design, y, u)
     floor = VARIANCE_FLOOR * sample.spread**2
     if sample.has_gaps:
@@ -103,7 +105,7 @@ def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
         (series.split(), StLdsOptions(lambda_=1e-3, precision="full", delta=1e-3)),
         (replace(series, values=holed).split(inputs=["x3"]), LdsOptions(window=2, tolerance=0.1)),
     ]
-    return [(data, fit(data, options, Monitor())) for data, options in cases]
+    return [(data, fit(prepare(data, options), options, Monitor())) for data, options in cases]
 
 
 def _sums_and_splits(sample: Sample) -> tuple[Sums, Indices]:

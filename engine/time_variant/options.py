@@ -6,6 +6,9 @@ from pydantic import Field
 
 from engine.options import MAIN, Auto, Count, FitOptions, Penalty, Tolerance, Weight
 
+# With this many series, every step has its own mean and matrix by default.
+MANY_SERIES = 10
+
 
 class TimeVariantOptions(FitOptions):
     lags: Count = Field(
@@ -40,6 +43,9 @@ class TimeVariantOptions(FitOptions):
         description="The most iterations: 1 or more, or `auto` (100,000 solver steps, or 2,000 rounds of EM "
         "where cells are missing).",
     )
+
+    def follows_steps(self, series: float) -> bool:
+        return series >= MANY_SERIES
 
     @property
     def weights(self) -> list[float] | None:

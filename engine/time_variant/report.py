@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.data.preparation import Scaling
 from engine.data.series import Array, Indices, listed
 from engine.models import TimeVariantModel
-from engine.prepare.scaling import Scaling, flat_notices
 from engine.result import Diagnostics, Fit, Loss, Notice
 from engine.time_variant.change_points import describe_changes
 from engine.time_variant.estimate import Estimate, Limits
@@ -109,6 +109,7 @@ class Report:
             spread=self.y.spread,
             inflation=self._inflation() if given is None else np.ones(len(scale)),
             first_step=self.options.first_step,
+            steps=data.steps,
             decay=self.penalty.decay.name if has_changes else None,
             parameters="natural" if self.penalty.natural else "transition",
         )
@@ -148,7 +149,6 @@ class Report:
     def _settled_options(self) -> TimeVariantOptions:
         design, options = self.sample.design, self.options
         settled = {
-            "center": design.center,
             "window": design.window if options.window == "auto" else options.window,
             "solver": "palm" if self.limits.palm else "hybrid",
             "delta": self.noise.delta or 0.0,
@@ -161,11 +161,7 @@ class Report:
         )
 
     def _notices(self) -> list[Notice]:
-        design, estimate, notices = (
-            self.sample.design,
-            self.estimate,
-            flat_notices(self.sample.data, self.y, self.u),
-        )
+        design, estimate, notices = self.sample.design, self.estimate, []
         if estimate.stop_reason != "optimal":
             advice = (
                 "Raise `max_iterations`"
@@ -177,17 +173,6 @@ class Report:
                 f"residual of {estimate.optimality:.2g} against a `tolerance` of {self.limits.tolerance:g}. {advice}."
             )
             notices.append(Notice("not_converged", message))
-        if missing := int(self.sample.data.missing_y.sum()):
-            message = (
-                f"{missing} cells are missing. They were integrated out, and every observed cell counts."
-            )
-            notices.append(Notice("missing_cells", message))
-        if design.dropped:
-            message = (
-                f"{design.dropped} transitions were left out because an input is missing. "
-                "Fill the inputs, or model them too."
-            )
-            notices.append(Notice("missing_inputs", message))
         if self.options.precision_is_estimated and design.scarce:
             message = (
                 "There are few transitions for each matrix, so the noise was estimated from held-out residuals and "

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from engine.data.preparation import Scaling
 from engine.data.series import Array, Data, Indices, read_only, row_steps
 from engine.models import mean_at
 from engine.numerics.compiled import kernel
 from engine.numerics.kalman.gaps import Gaps, Posterior
 from engine.numerics.threads import side_by_side
-from engine.prepare.scaling import Scaling
 from engine.time_variant.design import Design
 from engine.time_variant.gather import Columns, add_moments
 from engine.time_variant.sums import Sums

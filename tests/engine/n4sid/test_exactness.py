@@ -6,9 +6,10 @@ from scipy import linalg, signal
 
 from engine.data.series import as_series
 from engine.n4sid import hankel
+from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import read_record
 from engine.n4sid.riccati import steady_filter
-from engine.prepare.scaling import measure_data
+from engine.prepare import prepare
 from engine.progress import Monitor
 from tests.engine.n4sid.plants import (
     Plant,
@@ -105,7 +106,7 @@ def test_the_factor_holds_every_unbroken_window_once(monkeypatch, block_rows, sm
     series = [5 + rng.normal(size=(steps, 3)) for steps in (3, 700, 10, 18, 61)]
     series[1][[40, 47, 300], [0, 1, 2]] = np.nan
     data = as_series(series).split(inputs=["x1"])
-    record = read_record(data, *measure_data(data, "global", True), "global", True)
+    record = read_record(prepare(data, N4sidOptions()), True)
     factor = hankel.Hankel(record, 9, Monitor()).factor(block_rows)
 
     windows = [x[t : t + span] for x in series for t in range(len(x) - span + 1)]
