@@ -13,8 +13,8 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 import engine
 from benchmarks.harness import SHARED_DATA, Row, best_time, peer_time
 from engine.analysis.diagnostics import with_diagnostics
+from engine.methods import refit
 from engine.numerics import threads
-from engine.progress import Monitor
 
 BUDGET = 0.3  # seconds for the repeats of one measurement
 
@@ -74,13 +74,12 @@ def _fits(quick: bool) -> Iterator[tuple[str, engine.Data, dict[str, Any]]]:
 
 def _share(case: str, data: engine.Data, options: engine.FitOptions) -> Row:
     """Each run of the diagnostics follows a fit, as in use, so that they find the caches as it left them."""
-    family, parts = engine.METHODS[options.method].family, []
+    parts = []
 
     @threads.blas(threaded=False)
     def both() -> None:
         started = time.perf_counter()
-        engine.check(data, options)
-        fit = family.fit(data, options, Monitor())
+        fit = refit(data, options)
         fitted = time.perf_counter()
         with_diagnostics(fit, data)
         parts.append((fitted - started, time.perf_counter() - fitted))

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
+from engine.data.preparation import Preparation
 from engine.data.series import Array, Indices
 
 
@@ -39,6 +40,7 @@ class TimeVariantModel:
     decay: str | float | None = None  # the w of `Delta`
     parameters: str = "transition"  # "natural": `Delta` sums to precision · A
     steps: int | None = None  # T of the data that it was fitted to; past it, the last matrix is only held
+    preparation: Preparation | None = None  # None for a true model, and for one stored without it
 
     @property
     def lags(self) -> int:
@@ -76,6 +78,7 @@ class StateSpaceModel:
     # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
     inflation: Array
     inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds
+    preparation: Preparation | None = None  # None for a true model, and for one stored without it
 
 
 Model = TimeVariantModel | StateSpaceModel

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import engine
+from engine.data.preparation import Preparation, Scaling
 from service.results import Tree, members, narrow, to_json, to_tree
 from service.storage.bundle import mapped, read_bundle, write_bundle
 
@@ -97,4 +98,8 @@ def _model_of(tree: Tree) -> "engine.Model":
         return tuple(value) if isinstance(value, list) else value
 
     kind = engine.TimeVariantModel if tree["kind"] == engine.TimeVariantModel.kind else engine.StateSpaceModel
-    return kind(**{name: restored(value) for name, value in tree.items() if name != "kind"})
+    found = {name: restored(value) for name, value in tree.items() if name not in ("kind", "preparation")}
+    if record := tree.get("preparation"):
+        scalings = {name: Scaling(**record[name]) for name in ("variables", "inputs")}
+        found["preparation"] = Preparation(**record | scalings)
+    return kind(**found)
