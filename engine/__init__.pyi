@@ -18,6 +18,7 @@ from .analysis.smoothing import smooth as smooth
 from .analysis.structure import couplings as couplings
 from .analysis.structure import natural_parameters as natural_parameters
 from .analysis.structure import rebuild_transitions as rebuild_transitions
+from .analysis.table import ANALYSES as ANALYSES
 from .analysis.truth import estimation_error as estimation_error
 from .data.series import Data as Data
 from .data.series import Series as Series

@@ -48,7 +48,7 @@ class Applied:
     @cached_property
     def model(self) -> Model:
         """What a kind computes with. It is made on first use, and its mean may have a row for each step."""
-        return moved(self.fitted, self.origin, self.observed.steps + self.horizon)
+        return moved(self.fitted, self.origin, self.observed.steps + self.horizon, self.data.u)
 
     @property
     def data(self) -> Data:

@@ -5,24 +5,31 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
+from engine.analysis.moments import centred_inputs
 from engine.data.series import Array, listed
 from engine.models import Model, StateSpaceModel, TimeVariantModel
 from engine.prepare.drift import drift_of
 from engine.result import Notice
 
-# An unknown state may lie this many times further out, in variance, than noise alone would carry it.
+# An unknown state may lie this many times further out, in variance, than white shocks would carry it: trends
+# and lasting inputs go that far. A vaguer state makes the first predictions chase the noise.
 _VAGUE = 100.0
 # A slower mode, or an unstable one, has no settled spread, and takes that of a mode with this radius.
 _SLOWEST = 0.999
 
 
-def moved(model: Model, origin: int, steps: int) -> Model:
-    """The model whose step 0 is this one's step `origin`, with a mean for that many `steps`."""
+def moved(model: Model, origin: int, steps: int, u: Array | None = None) -> Model:
+    """The model whose step 0 is this one's step `origin`, with a mean for that many `steps`.
+
+    The inputs u at those steps show how far earlier inputs may have driven a latent state.
+    """
     if model.mean.ndim == 2 and (origin or steps > len(model.mean)):
         model = replace(model, mean=_mean_from(model.mean, origin, steps))
     if not origin:
         return model
-    return _with_unknown_state(model) if isinstance(model, StateSpaceModel) else _acting_from(model, origin)
+    return (
+        _with_unknown_state(model, u) if isinstance(model, StateSpaceModel) else _acting_from(model, origin)
+    )
 
 
 def reach_notices(model: Model, origin: int, steps: int) -> list[Notice]:
@@ -76,10 +83,13 @@ def _acting_from(model: TimeVariantModel, origin: int) -> TimeVariantModel:
     )
 
 
-def _with_unknown_state(model: StateSpaceModel) -> StateSpaceModel:
+def _with_unknown_state(model: StateSpaceModel, u: Array | None) -> StateSpaceModel:
     """`initial_state` is where the fitted record began, which says nothing of any other step."""
+    shocks = model.Q
+    if model.B is not None and u is not None:
+        shocks = shocks + (model.B * np.mean(centred_inputs(model, u) ** 2, axis=0)) @ model.B.T
     radius = np.abs(np.linalg.eigvals(model.A)).max()
-    settled = solve_discrete_lyapunov(model.A * (_SLOWEST / max(radius, _SLOWEST)), model.Q)
+    settled = solve_discrete_lyapunov(model.A * (_SLOWEST / max(radius, _SLOWEST)), shocks)
     first = model.initial_covariance + np.outer(model.initial_state, model.initial_state)
     return replace(
         model,

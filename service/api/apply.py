@@ -1,96 +1,89 @@
-"""The routes that put a fit to work. Each gives 409 until the fit has succeeded."""
+"""A route for each row of `engine.ANALYSES`. Each gives 409 until the fit has succeeded."""
 
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
 
-from fastapi import Query, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field, create_model
 
-import engine
-from service.api.context import Service, caller
-from service.api.heavy import attachment
+from engine.analysis.table import ANALYSES, Analysis
+from service.api.context import caller
+from service.api.heavy import JSON, attachment
 from service.api.routing import also_as, new_router
 from service.api.schemas import schema_of
-from service.apply import calls, requests
+from service.apply.calls import analyse
 
-router = new_router("apply")
-
-
-@router.post("/v1/fits/{fit}/forecast", response_model=schema_of(engine.Forecast))
-async def forecast(request: Request, fit: str, body: requests.ForecastRequest) -> Response:
-    """Means and intervals for the steps to come, each series × horizon × variables."""
-    return await _analysed(request, fit, "forecast", body)
+Format = Literal["json", "csv"]
+_DATASET = "The id of a dataset with the model's columns. By default, the one that was fitted."
 
 
-@router.post("/v1/fits/{fit}/score", response_model=schema_of(engine.Score))
-async def score(request: Request, fit: str, body: requests.ScoreRequest | None = None) -> Response:
-    """One-step, k-step and free-run errors by variable, with the coverage of 90% intervals and two baselines."""
-    return await _analysed(request, fit, "score", body or requests.ScoreRequest())
-
-
-@router.post("/v1/fits/{fit}/predict", response_model=schema_of(engine.Prediction))
-async def predict(request: Request, fit: str, body: requests.PredictRequest | None = None) -> Response:
-    """One series beside its one-step predictions and their intervals, each steps × variables."""
-    return await _analysed(request, fit, "predict", body or requests.PredictRequest())
-
-
-@router.post("/v1/fits/{fit}/smooth", response_model=schema_of(engine.Smoothed))
-async def smooth(request: Request, fit: str, body: requests.SmoothRequest | None = None) -> Response:
-    """The data with their gaps filled, and any latent states, each with its variances."""
-    return await _analysed(request, fit, "smooth", body or requests.SmoothRequest())
-
-
-@router.post("/v1/fits/{fit}/diagnose", response_model=schema_of(engine.Diagnosis))
-async def diagnose(request: Request, fit: str, body: requests.DiagnoseRequest | None = None) -> Response:
-    """Whiteness and normality tests of every one-step error, and the model's stability in full."""
-    return await _analysed(request, fit, "diagnose", body or requests.DiagnoseRequest())
-
-
-@router.post("/v1/fits/{fit}/simulate", response_model=schema_of(engine.Simulation))
-async def simulate(request: Request, fit: str, body: requests.SimulateRequest) -> Response:
-    """Seeded draws from the model: series × steps × variables."""
-    return await _analysed(request, fit, "simulate", body)
-
-
-@router.get("/v1/fits/{fit}/impulse-response", response_model=schema_of(engine.ImpulseResponse))
-async def impulse_response(
-    request: Request, fit: str, query: Annotated[requests.ImpulseQuery, Query()]
-) -> Response:
-    """The change in each variable from one more unit of each source: (horizon + 1) × variables × sources."""
-    return await _analysed(request, fit, "impulse_response", query)
-
-
-@router.get(
-    "/v1/fits/{fit}/couplings", response_model=schema_of(engine.Couplings), responses=also_as("text/csv")
-)
-async def couplings(
-    request: Request, fit: str, query: Annotated[requests.CouplingsQuery, Query()]
-) -> Response:
-    """The entries of A that are strongest in the units of the fit. One that lasts is listed where it begins."""
-    if query.format == "json":
-        return await _analysed(request, fit, "couplings", query)
-    service, owner = caller(request)
-    result, _ = await service.result(owner, fit)
-    return await service.analysis.reply(
-        request,
-        calls.couplings_csv,
-        result,
-        _arguments(service, query),
-        media_type="text/csv",
-        headers=attachment(f"{fit}-couplings.csv"),
+def add_route(router: APIRouter, analysis: Analysis) -> None:
+    router.add_api_route(
+        f"/v1/fits/{{fit}}/{analysis.route}",
+        _endpoint(analysis),
+        methods=[analysis.verb],
+        name=analysis.name,
+        description=analysis.summary,
+        response_model=schema_of(analysis.reply),
+        responses=also_as("text/csv") if analysis.item else None,
     )
 
 
-async def _analysed(request: Request, fit: str, function: str, asked: BaseModel) -> Response:
+def _endpoint(analysis: Analysis) -> Callable[..., Awaitable[Response]]:
+    """FastAPI learns what a route takes from its function's signature, so each form has its own."""
+    asked = _request_of(analysis)
+    required = any(field.is_required() for field in asked.model_fields.values())
+    default: Any = ... if required else None
+
+    async def get(request: Request, fit: str, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
+        return await _answer(analysis, request, fit, query, getattr(query, "format", "json"))
+
+    async def post(request: Request, fit: str, body: asked = default) -> Response:  # type: ignore[valid-type]
+        return await _answer(analysis, request, fit, body or asked(), "json")
+
+    async def post_for_items(
+        request: Request,
+        fit: str,
+        body: asked = default,  # type: ignore[valid-type]
+        format: Format = "json",
+    ) -> Response:
+        return await _answer(analysis, request, fit, body or asked(), format)
+
+    return get if analysis.verb == "GET" else post_for_items if analysis.item else post
+
+
+def _request_of(analysis: Analysis) -> type[BaseModel]:
+    """The analysis's arguments, with those that only a server has."""
+    added: dict[str, Any] = {}
+    if analysis.on_data:
+        added["dataset"] = (str | None, Field(None, description=_DATASET))
+    if analysis.verb == "GET" and analysis.item:
+        added["format"] = (Format, "json")
+    # Every value in a query is text. Python's spelling, as in `from_`, is no name in a request.
+    settings = {"strict": analysis.verb == "POST", "validate_by_name": False}
+    return create_model(
+        analysis.arguments.__name__, __base__=analysis.arguments, __cls_kwargs__=settings, **added
+    )
+
+
+async def _answer(analysis: Analysis, request: Request, fit: str, asked: BaseModel, format: str) -> Response:
     service, owner = caller(request)
     result, fitted = await service.result(owner, fit)
-    files = None
-    if isinstance(asked, requests.OnData):
-        files = await service.dataset_files(owner, fitted if asked.dataset is None else asked.dataset)
+    arguments = {name: getattr(asked, name) for name in analysis.arguments.model_fields}
+    arguments["memory_limit"] = service.settings.max_memory
+    datasets = {analysis.fitted_as: fitted} if analysis.fitted_as else {}
+    if analysis.on_data:
+        datasets["x"] = fitted if (other := dict(asked)["dataset"]) is None else other
+    files = {keyword: await service.dataset_files(owner, dataset) for keyword, dataset in datasets.items()}
     return await service.analysis.reply(
-        request, calls.analyse, function, result, files, _arguments(service, asked)
+        request,
+        analyse,
+        *(analysis, result, files, arguments, format),
+        media_type=JSON if format == "json" else "text/csv",
+        headers=None if format == "json" else attachment(f"{fit}-{analysis.route}.csv"),
     )
 
 
-def _arguments(service: Service, asked: BaseModel) -> dict[str, object]:
-    given = {name: value for name, value in asked if name not in ("dataset", "format")}
-    return given | {"memory_limit": service.settings.max_memory}
+router = new_router("apply")
+for row in ANALYSES.values():
+    add_route(router, row)

@@ -1,1 +1,1 @@
-"""Putting a stored fit to work: what a request may ask, and the calls that a worker makes for it."""
+"""Putting a stored fit to work: the call that a worker makes for a row of `engine.ANALYSES`."""

@@ -1,24 +1,34 @@
 """These run in a worker process."""
 
 from dataclasses import fields
-from operator import attrgetter
 from typing import Any
 
-import engine
+from engine.analysis.table import Analysis
 from engine.numerics import threads
-from service.results import to_csv
+from service.results import to_csv, to_json
 from service.storage.files import DatasetFiles, ResultFile
 
 
-def analyse(function: str, result: ResultFile, files: DatasetFiles | None, arguments: dict[str, Any]) -> Any:
-    """Call one of the engine's functions. It comes by name, so that the API's process need not load it."""
-    data = () if files is None else (files.load(),)
-    model = result.model()
+def analyse(
+    analysis: Analysis,
+    result: ResultFile,
+    files: dict[str, DatasetFiles],
+    arguments: dict[str, Any],
+    format: str,
+) -> Any:
+    """`files` are datasets, by the keyword under which the function takes each."""
+    model, data = result.model(), {keyword: dataset.load() for keyword, dataset in files.items()}
     with threads.threaded_blas(max((len(model.variables), *model.A.shape[-2:])) >= threads.LARGE_MATRIX):
-        return getattr(engine, function)(model, *data, **arguments)
+        reply = analysis.function(model, **data, **arguments)
+    return items_csv(analysis, reply) if format == "csv" else reply
 
 
-def couplings_csv(result: ResultFile, arguments: dict[str, Any]) -> bytes:
-    names = [field.name for field in fields(engine.Coupling)]
-    rows = engine.couplings(result.model(), **arguments).items
-    return to_csv([name.removesuffix("_") for name in names], map(attrgetter(*names), rows))
+def items_csv(analysis: Analysis, reply: Any) -> bytes:
+    """A row for each of the reply's `items`. A field that holds more than one value is JSON in its cell."""
+    names = [field.name for field in fields(analysis.item)]  # type: ignore[arg-type]
+    rows = ([_flat(getattr(item, name)) for name in names] for item in reply.items)
+    return to_csv([name.removesuffix("_") for name in names], rows)
+
+
+def _flat(value: Any) -> Any:
+    return value if value is None or isinstance(value, str | int | float) else to_json(value).decode()

@@ -1,20 +1,22 @@
 """One fit on the server, and what can be done with it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from engine.data.series import Array
+from engine.analysis.table import ANALYSES, Analysis
+from service.client.analyses import method_for
 from service.client.connection import Connection, ServiceError
 from service.client.records import Dataset, Forecast, Record, Result, Score, Status
 
 LONGEST_WAIT = 20  # seconds in one request, which is less than proxies allow
 Watcher = Callable[[Status], None]
+_RECORDS: dict[str, type[Record]] = {"forecast": Forecast, "score": Score}
 
 
 class FitFailedError(ServiceError):
@@ -26,7 +28,10 @@ def id_of(dataset: Dataset | str | None) -> str | None:
 
 
 class Fit:
-    """`status` is as last seen. `model`, `loss`, `diagnostics` and `options` are fetched once, on first use."""
+    """`status` is as last seen. `model`, `loss`, `diagnostics` and `options` are fetched once, on first use.
+
+    Each analysis, such as `forecast` or `impulse_response`, is a method.
+    """
 
     def __init__(self, connection: Connection, status: Status):
         self._connection = connection
@@ -92,31 +97,25 @@ class Fit:
         wanted = {"format": Path(path).suffix.lower().removeprefix(".")}
         Path(path).write_bytes(self._connection.send("GET", f"{self.path}/result", params=wanted).content)
 
-    def forecast(
-        self,
-        horizon: int,
-        dataset: Dataset | str | None = None,
-        *,
-        start: int | None = None,
-        inputs: ArrayLike | None = None,
-        level: float | None = None,
-    ) -> Forecast:
-        """Means and intervals from the end of the fitted data or of `dataset`, or from step `start`."""
-        reply = self.apply("forecast", dataset, horizon=horizon, start=start, inputs=inputs, level=level)
-        return Forecast.of(reply)
+    def apply(self, route: str, dataset: Dataset | str | None = None, **arguments: Any) -> dict[str, Any]:
+        """The plain JSON reply of an analysis, such as "diagnose" or "impulse-response"."""
+        given = {name.removesuffix("_"): value for name, value in arguments.items()}
+        path, given["dataset"] = f"{self.path}/{route}", id_of(dataset)
+        if any(row.route == route and row.verb == "GET" for row in ANALYSES.values()):
+            return self._connection.get(
+                path, **{name: np.asarray(value).tolist() for name, value in given.items()}
+            )
+        return self._connection.post(path, given)
 
-    def score(self, dataset: Dataset | str, horizons: Sequence[int] | None = None) -> Score:
-        """How well the model predicts a dataset, whose columns are matched by name."""
-        return Score.of(self.apply("score", dataset, horizons=horizons))
+    if TYPE_CHECKING:
 
-    def smooth(self, dataset: Dataset | str | None = None, **narrowing: Any) -> Record:
-        """Latent states and filled-in cells, with their variances."""
-        return Record.of(self.apply("smooth", dataset, **narrowing))
+        def __getattr__(self, analysis: str) -> Callable[..., Any]: ...
 
-    def simulate(self, series: int, steps: int, seed: int = 0, inputs: ArrayLike | None = None) -> Array:
-        """(series, steps, n) draws from the model."""
-        return Record.of(self.apply("simulate", series=series, steps=steps, seed=seed, inputs=inputs)).values
 
-    def apply(self, route: str, dataset: Dataset | str | None = None, **body: Any) -> dict[str, Any]:
-        """The plain JSON reply of any route that applies the model, such as "diagnose" or "predict"."""
-        return self._connection.post(f"{self.path}/{route}", {"dataset": id_of(dataset), **body})
+def _analysed(fit: Fit, analysis: Analysis, arguments: dict[str, Any]) -> Any:
+    reply = _RECORDS.get(analysis.name, Record).of(fit.apply(analysis.route, **arguments))
+    return reply.values if analysis.name == "simulate" else reply
+
+
+for _row in ANALYSES.values():
+    setattr(Fit, _row.name, method_for(_row, _analysed))

@@ -75,6 +75,8 @@ def _decoded(value: Any) -> Any:
     if isinstance(value[0], dict):
         return [_decoded(item) for item in value]
     array = np.array(value)
+    if array.dtype.kind == "U" or (array.dtype == object and any(isinstance(x, str) for x in array.flat)):
+        return value  # dates stay text
     return array.astype(np.float64) if array.dtype == object else array  # null becomes NaN
 
 

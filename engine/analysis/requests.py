@@ -1,9 +1,8 @@
-"""Each request's fields are the arguments of the engine's function of the same name, besides `dataset`."""
+"""What each analysis may be asked: the keywords of its function, described for routes, commands and forms."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     ValidationError,
@@ -11,7 +10,8 @@ from pydantic import (
     WrapValidator,
 )
 
-Count = Annotated[int, Field(ge=1, le=10**9)]
+from engine.options import Count, Options
+
 Index = Annotated[int, Field(ge=0, le=10**9)]
 Level = Annotated[float, Field(gt=0, lt=1, description="The share of new data that an interval holds.")]
 OneSeries = Annotated[Index | None, Field(description="Only this series, counting from 0.")]
@@ -42,13 +42,21 @@ def _example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+class Arguments(Options):
+    """A field whose name is a keyword of Python, such as `from_`, is `from` outside it."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.removesuffix("_"))
 
 
-class OnData(Body):
-    dataset: str | None = Field(
-        None, description="The id of a dataset with the model's columns. By default, the one that was fitted."
+class OnData(Arguments):
+    """Of an analysis that is given data."""
+
+    origin: int | None = Field(
+        None,
+        ge=-(10**9),
+        le=10**9,
+        description="The step of the fitted record at which these data begin. By default it is found from "
+        "their times or, without any, from their first rows.",
     )
 
 
@@ -99,7 +107,7 @@ class DiagnoseRequest(OnData):
     lags: int = Field(10, ge=1, le=10_000, description="The most lags for the whiteness tests.")
 
 
-class SimulateRequest(Body):
+class SimulateRequest(Arguments):
     model_config = _example(series=2, steps=10, seed=0)
 
     series: Count = Field(1, description="How many series to draw.")
@@ -109,14 +117,13 @@ class SimulateRequest(Body):
     noise: bool = Field(True, description="false gives the mean response to the inputs.")
 
 
-class CouplingsQuery(BaseModel):
+class CouplingsRequest(Arguments):
     top: int = Field(20, ge=1, le=10**6, description="The most rows, the strongest first.")
     step: Index | None = Field(None, description="Only the matrix in force at this step.")
     diagonal: bool = Field(True, description="false leaves out each variable's effect on itself.")
-    format: Literal["json", "csv"] = "json"
 
 
-class ImpulseQuery(BaseModel):
+class ImpulseRequest(Arguments):
     horizon: Count = Field(20, description="How many steps to follow the response.")
     start: Index | None = Field(
         None, description="The impulse's step. By default, the first that has a matrix."

@@ -1,0 +1,106 @@
+"""The table of analyses. Routes, the OpenAPI document and the client follow from it, and it loads no kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Literal, get_args, get_type_hints
+
+from engine.analysis import records, requests
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The function takes a fit, then the data if `arguments` is `OnData`, then those and `memory_limit` by name."""
+
+    verb: Literal["GET", "POST"]  # GET where every argument is a plain value or a list of them
+    arguments: type[requests.Arguments]
+    source: str  # "module:function" under `engine.analysis`, imported on first use
+    reply: type
+    summary: str
+    positional: tuple[str, ...] = ()  # what a fit's method takes by position; by default only the dataset
+    fitted_as: str | None = None  # a keyword under which the function also gets the data that were fitted
+
+    @property
+    def name(self) -> str:
+        return self.source.partition(":")[2]
+
+    @property
+    def route(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return resolve_name(f"engine.analysis.{self.source}")
+
+    @property
+    def on_data(self) -> bool:
+        return issubclass(self.arguments, requests.OnData)
+
+    @property
+    def item(self) -> type | None:
+        """The record of each row, where the reply has `items` and so can be a table."""
+        return next(iter(get_args(get_type_hints(self.reply).get("items"))), None)
+
+
+_ROWS = (
+    Analysis(
+        "POST",
+        requests.ForecastRequest,
+        "forecasting:forecast",
+        records.Forecast,
+        "Means and intervals for the steps to come, each series × horizon × variables.",
+        positional=("horizon", "dataset"),
+    ),
+    Analysis(
+        "POST",
+        requests.ScoreRequest,
+        "scoring:score",
+        records.Score,
+        "One-step, k-step and free-run errors by variable, with the coverage of 90% intervals, and baselines.",
+        positional=("dataset", "horizons"),
+    ),
+    Analysis(
+        "POST",
+        requests.PredictRequest,
+        "forecasting:predict",
+        records.Prediction,
+        "One series beside its one-step predictions and their intervals, each steps × variables.",
+    ),
+    Analysis(
+        "POST",
+        requests.SmoothRequest,
+        "smoothing:smooth",
+        records.Smoothed,
+        "The data with their gaps filled, and any latent states, each with its variances.",
+    ),
+    Analysis(
+        "POST",
+        requests.DiagnoseRequest,
+        "diagnostics:diagnose",
+        records.Diagnosis,
+        "Whiteness and normality tests of every one-step error, and the model's stability in full.",
+    ),
+    Analysis(
+        "POST",
+        requests.SimulateRequest,
+        "simulation:simulate",
+        records.Simulation,
+        "Seeded draws from the model: series × steps × variables.",
+        positional=("series", "steps", "seed", "inputs"),
+    ),
+    Analysis(
+        "GET",
+        requests.ImpulseRequest,
+        "simulation:impulse_response",
+        records.ImpulseResponse,
+        "The change in each variable from one more unit of each source: (horizon + 1) × variables × sources.",
+    ),
+    Analysis(
+        "GET",
+        requests.CouplingsRequest,
+        "structure:couplings",
+        records.Couplings,
+        "The entries of A that are strongest in the units of the fit. One that lasts is listed where it begins.",
+    ),
+)
+ANALYSES = {row.name: row for row in _ROWS}
