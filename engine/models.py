@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from engine.data.preparation import Preparation
+from engine.data.placement import Timeline
 from engine.data.series import Array, Indices
 
 
@@ -41,6 +42,9 @@ class TimeVariantModel:
     parameters: str = "transition"  # "natural": `Delta` sums to precision · A
     steps: int | None = None  # T of the data that it was fitted to; past it, the last matrix is only held
     preparation: Preparation | None = None  # None for a true model, and for one stored without it
+    columns: tuple[str, ...] | None = None  # the order of the fitted table, and so of an array in its place
+    timeline: Timeline | None = None  # where the fitted record lies in time
+    sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
 
     @property
     def lags(self) -> int:
@@ -79,14 +83,17 @@ class StateSpaceModel:
     inflation: Array
     inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds
     preparation: Preparation | None = None  # None for a true model, and for one stored without it
+    columns: tuple[str, ...] | None = None  # the order of the fitted table, and so of an array in its place
+    timeline: Timeline | None = None  # where the fitted record lies in time
+    sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
 
 
 Model = TimeVariantModel | StateSpaceModel
 
 
 def mean_at(mean: Array, steps: Indices) -> Array:
-    """A model's `mean` at the given steps, to broadcast against (steps, n). The last step's mean holds."""
-    return mean if mean.ndim == 1 else mean[np.minimum(steps, len(mean) - 1)]
+    """A model's `mean` at the given steps, to broadcast against (steps, n). Past either end, its mean holds."""
+    return mean if mean.ndim == 1 else mean[np.clip(steps, 0, len(mean) - 1)]
 
 
 def state_names(model: Model) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A tree of values as a version 5 MAT file, which MATLAB and Octave load."""
 
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import sparse
 from scipy.io.matlab import _mio5 as mat
 
 _UTF16 = 17  # the format's code for this type of data
+_FIELD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
 
 
 def write_structs(tree: dict[str, Any], file: IO[bytes]) -> None:
@@ -29,11 +31,15 @@ class _Writer(mat.VarWriter5):
 
 
 def _converted(value: Any) -> Any:
-    if isinstance(value, dict) and value.keys() == {"diagonal"}:
+    if isinstance(value, dict) and value.keys() == {"diagonal"} and isinstance(value["diagonal"], np.ndarray):
         return sparse.diags_array(value["diagonal"], format="csc")
+    if isinstance(value, dict) and not (value and all(_FIELD.fullmatch(str(name)) for name in value)):
+        value = [{"name": name, "value": item} for name, item in value.items()]  # keyed by users' columns
     if isinstance(value, dict):
         return {name: _converted(item) for name, item in value.items()}
-    if isinstance(value, list) and value and isinstance(value[0], str | dict):
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+        return np.fromiter(map(_converted, value.ravel().tolist()), dtype=object).reshape(value.shape)
+    if isinstance(value, list) and not all(isinstance(item, int | float | np.number) for item in value):
         return np.fromiter(map(_converted, value), dtype=object)  # a cell array
     if value is None:
         return np.zeros((0, 0))

@@ -21,6 +21,7 @@ Tree = dict[str, Any]
 _JSON_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_NON_STR_KEYS
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MAT_BYTES = 2**31
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 def to_json(record: Any) -> bytes:
@@ -32,7 +33,7 @@ def members(record: Any, sparse: bool = True) -> Tree:
     """One level of a record, under the names that users see: `lambda_` is `lambda`."""
     if isinstance(record, BaseModel):
         return record.model_dump()
-    found = {"kind": record.kind} if hasattr(record, "kind") else {}
+    found = {"kind": record.kind} if isinstance(getattr(type(record), "kind", None), str) else {}
     found |= {field.name.removesuffix("_"): getattr(record, field.name) for field in fields(record)}
     for name in getattr(record, "SPARSE", ()) if sparse else ():
         if found[name] is not None:
@@ -44,10 +45,10 @@ def to_tree(value: Any) -> Any:
     """Arrays stay dense. A sparse diagonal matrix, which may be too large for that, is `{diagonal}`."""
     if is_dataclass(value) or isinstance(value, BaseModel):
         value = members(value, sparse=False)
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {name: to_tree(item) for name, item in value.items()}
     if isinstance(value, tuple | list):
-        return [to_tree(item) for item in value] if value and is_dataclass(value[0]) else list(value)
+        return list(value) if set(map(type, value)) <= _SCALARS else [to_tree(item) for item in value]
     return {"diagonal": value.diagonal()} if hasattr(value, "tocoo") else value
 
 
@@ -116,11 +117,21 @@ def _coordinates(array: Any) -> Tree:
     return {"shape": array.shape, "indices": indices, "values": values}
 
 
+def _is_vector(items: list[Any]) -> bool:
+    return all(isinstance(item, str) for item in items) or all(
+        isinstance(item, int | float | np.number) for item in items
+    )
+
+
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _flattened(item, f"{path}.{name}" if path else name)
-    elif isinstance(value, list) and value and isinstance(value[0], dict):
+    elif isinstance(value, list) and not _is_vector(value):
         yield path, np.array(to_json(value).decode())  # a table, such as the warnings
+    elif isinstance(value, np.ndarray) and value.dtype == object:  # stamps, with None after a series' end
+        cells = value.ravel().tolist()
+        blank = "" if any(isinstance(cell, str) for cell in cells) else np.nan
+        yield path, np.array([blank if cell is None else cell for cell in cells]).reshape(value.shape)
     elif value is not None:
         yield path, np.asarray(value)

@@ -60,6 +60,7 @@ class Series:
     axis: TimeAxis | None = None
     first_step: int = 0  # of a part that was cut from longer series
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
+    named: bool = True  # false where the names were invented, so that only the columns' order means anything
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", read_only(self.values))
@@ -85,7 +86,15 @@ class Series:
         _refuse_repeats([*variables, *inputs], "`variables` and `inputs`")
         y, u = self._columns(variables, "variables"), self._columns(inputs, "inputs")
         return Data(
-            y, u, self.lengths, tuple(variables), tuple(inputs), self.axis, self.first_step, self.labels
+            y,
+            u,
+            self.lengths,
+            tuple(variables),
+            tuple(inputs),
+            self.axis,
+            self.first_step,
+            self.labels,
+            self.variables,
         )
 
     def _columns(self, names: Sequence[str], option: str) -> Array:
@@ -112,6 +121,7 @@ class Data:
     axis: TimeAxis | None = None
     first_step: int = 0  # of a part that was cut from longer series
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
+    columns: tuple[str, ...] | None = None  # of the table that they were picked from, in its order
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "y", read_only(self.y))
@@ -147,6 +157,14 @@ class Data:
         """The first `lengths` steps of each series, or all that it has."""
         kept = np.minimum(self.lengths, lengths)
         return self if kept.sum() == len(self.y) else self._runs(self.offsets[:-1], kept)
+
+    def trimmed(self, keep_inputs: bool = True) -> "Data":
+        """Without the empty rows that pad a series' end. With `keep_inputs`, a row with an input is not empty."""
+        if not np.isnan(self.y[self.offsets[1:] - 1, 0]).any():
+            return self
+        empty = np.isnan(self.y).all(axis=1) & (np.isnan(self.u).all(axis=1) | (not keep_inputs))
+        last = np.maximum.reduceat(np.where(empty, 0, row_steps(self.lengths)), self.offsets[:-1])
+        return self.heads(last + 1)
 
     def from_step(self, step: int) -> "Data":
         """The series that go beyond their first `step` steps, without those."""
@@ -210,7 +228,8 @@ def as_series(x: Any, variables: Sequence[str] | None = None, prefix: str = "x")
     if variables is None and hasattr(labelled, "columns"):
         variables = [str(name) for name in labelled.columns]
     if variables is None:
-        variables = [f"{prefix}{index + 1}" for index in range(values.shape[1])]
+        invented = tuple(f"{prefix}{index + 1}" for index in range(values.shape[1]))
+        return Series(values, lengths, invented, named=False)
     return Series(values, lengths, tuple(variables))
 
 

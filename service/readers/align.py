@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.data.series import Indices, row_offsets
+from engine.data.spacing import Spacing, Ticks, distinct, find_spacing, show
 from service.readers.errors import ReadError
 from service.readers.labels import Labels
 from service.readers.reading import MOST_LISTED, Reading
-from service.readers.spacing import Spacing, Ticks, distinct, find_spacing, show
 
 _LANDMARKS = 50  # times listed in the layout, where the step is regular and gives the rest
 _EMPTIEST = 1000  # steps for each one that the file has, beyond which a wrong time is likelier than a gap

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
+from engine.data.spacing import DAY, Ticks, distinct, find_spacing, show
 from service.readers.cells import MONTHS
 from service.readers.columns import Columns
 from service.readers.errors import ReadError
 from service.readers.numbers import as_text
 from service.readers.reading import Reading
-from service.readers.spacing import DAY, Ticks, distinct, find_spacing, show
 
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}  # by length
 _CLOCK = (

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from engine.data.series import Indices
+from engine.data.spacing import distinct, show
 from service.readers.cells import is_date_or_clock
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates
 from service.readers.errors import ReadError
 from service.readers.numbers import as_text
 from service.readers.reading import Reading
-from service.readers.spacing import distinct, show
 
 
 @dataclass(frozen=True)

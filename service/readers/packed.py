@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from engine.data.series import Indices
+from engine.data.spacing import Ticks, distinct, find_spacing, show
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates
 from service.readers.reading import Reading
-from service.readers.spacing import Ticks, distinct, find_spacing, show
 
 # A spelling is its digits, the format of those, and what completes them to a day and a minute.
 _Spelling = tuple[int, str, str]

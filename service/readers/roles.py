@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from engine.data.spacing import distinct, find_spacing
 from service.readers.cells import (
     LIKELY_ID_NAMES,
     LIKELY_TIME_NAMES,
@@ -21,7 +22,6 @@ from service.readers.errors import ReadError
 from service.readers.options import ReadOptions
 from service.readers.packed import packed_dates
 from service.readers.reading import Reading
-from service.readers.spacing import distinct, find_spacing
 
 _VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "measure", "parameter")
 _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from engine.data.series import Array, Indices, Series, listed
+from engine.data.spacing import Ticks, distinct
 from service.readers.align import Placement, place_by_time, place_in_order
 from service.readers.arrays import cut_into_periods, from_array
 from service.readers.cells import is_date_or_clock
@@ -14,7 +15,6 @@ from service.readers.labels import Labels, read_labels
 from service.readers.numbers import as_text, missing_by_column, to_numbers
 from service.readers.reading import MOST_LISTED, Reading, Table
 from service.readers.roles import Roles, assign_roles, row_numbers
-from service.readers.spacing import Ticks, distinct
 from service.readers.times import check_guessed_time, past_midnight, read_times
 from service.readers.trim import trim, without_empty_rows
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from engine.data.series import Indices, listed
+from engine.data.spacing import DAY, Ticks, distinct, find_spacing
 from service.readers.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
 from service.readers.columns import Columns
 from service.readers.dates import parse_dates, settle_zones
@@ -13,7 +14,6 @@ from service.readers.errors import ReadError
 from service.readers.numbers import as_text, to_numbers
 from service.readers.packed import unpack_times
 from service.readers.reading import Reading
-from service.readers.spacing import DAY, Ticks, distinct, find_spacing
 
 # The parts of a date that may stand in columns of their own, with their least and greatest values.
 CALENDAR = {

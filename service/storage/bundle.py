@@ -1,13 +1,16 @@
 """A tree of JSON values and arrays in one file, whose arrays are read by memory map.
 
-Format 1: the signature, the version and the header's length, then the JSON header, then the arrays' bytes.
+The signature, the format's version and the header's length, then the JSON header, then the arrays' bytes.
 The header and each array are padded to 64 bytes. In the header an array is `{"$array": [dtype, shape, offset]}`,
-with the offset counted from the end of the header.
+with the offset counted from the end of the header. A number that JSON lacks is `{"$float": "nan"}`, and a key
+that opens with `$` gains another.
+
+Format 2 adds those two, arrays within lists, a dataset's stamps and labels, and a model's timeline.
 """
 
 import mmap
 import struct
-from math import prod
+from math import isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +19,11 @@ import orjson
 
 from service.errors import ConflictError
 
-VERSION = 1
+VERSION = 2
 _SIGNATURE = b"LDSFIT"
 _PREFIX = struct.Struct("<6sHQ")
 _ALIGNMENT = 64
+_PLAIN = {str, int, bool, type(None)}
 
 
 def write_bundle(path: Path, tree: dict[str, Any]) -> None:
@@ -30,7 +34,9 @@ def write_bundle(path: Path, tree: dict[str, Any]) -> None:
     def place(value: Any) -> Any:
         nonlocal size
         if isinstance(value, dict):
-            return {name: place(item) for name, item in value.items()}
+            return {f"${k}" if str(k)[:1] == "$" else str(k): place(item) for k, item in value.items()}
+        if isinstance(value, float) and not isfinite(value):
+            return {"$float": str(value)}
         if isinstance(value, np.ndarray):
             dtype, shape, length = value.dtype.str, value.shape, value.nbytes
             pieces.append(np.ascontiguousarray(value).reshape(-1))
@@ -38,6 +44,8 @@ def write_bundle(path: Path, tree: dict[str, Any]) -> None:
             length = sum(map(len, value))
             dtype, shape = "|u1", (length,)
             pieces.extend(value)
+        elif isinstance(value, list | tuple) and not set(map(type, value)) <= _PLAIN:
+            return [place(item) for item in value]
         else:
             return value
         pieces.append(bytes(-length % _ALIGNMENT))
@@ -56,7 +64,10 @@ def mapped(path: Path) -> mmap.mmap:
 
 
 def read_bundle(path: Path, *names: str) -> dict[str, Any]:
-    """The named branches of the tree, or all. Arrays are read-only, and outlive the deletion of the file."""
+    """The named branches that the tree has, or all, and its format as `version`.
+
+    Arrays are read-only, and outlive the deletion of the file.
+    """
     content = mapped(path)
     signature, version, length = _PREFIX.unpack_from(content)
     if signature != _SIGNATURE or version > VERSION:
@@ -66,12 +77,16 @@ def read_bundle(path: Path, *names: str) -> dict[str, Any]:
     start = _PREFIX.size + length
 
     def restore(value: Any) -> Any:
+        if isinstance(value, list) and not set(map(type, value)) <= _PLAIN:
+            return [restore(item) for item in value]
         if not isinstance(value, dict):
             return value
+        if "$float" in value:
+            return float(value["$float"])
         if "$array" not in value:
-            return {name: restore(item) for name, item in value.items()}
+            return {name.removeprefix("$"): restore(item) for name, item in value.items()}
         dtype, shape, offset = value["$array"]
         return np.frombuffer(content, dtype, prod(shape), start + offset).reshape(shape)
 
     header = orjson.loads(content[_PREFIX.size : start])
-    return {name: restore(header[name]) for name in names or header}
+    return {"version": version} | {name: restore(header[name]) for name in names or header if name in header}

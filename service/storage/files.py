@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 import engine
-from engine.data.preparation import Preparation, Scaling
+from engine.data.time import TimeAxis
 from service.results import Tree, members, narrow, to_json, to_tree
 from service.storage.bundle import mapped, read_bundle, write_bundle
+from service.storage.records import model_of, restored
+
+_ABOUT = ("lengths", "variables", "axis", "labels", "named")
 
 
 @dataclass(frozen=True)
 class DatasetFiles:
     values: Path  # a C-ordered float64 .npy, whose last axes make up the rows
-    about: Path  # a bundle of the lengths, the names and the true model
+    about: Path  # a bundle of the lengths, the names, the stamps, the labels and the true model
 
     def save(
         self, series: engine.Series, truth: "engine.Model | None" = None, verbatim: bool = False
@@ -25,23 +28,30 @@ class DatasetFiles:
         if not verbatim:
             self.values.unlink(missing_ok=True)  # `series` may be a map of the file that is replaced
             write_npy(series.values, self.values)
-        about = {"lengths": series.lengths, "variables": series.variables, "truth": to_tree(truth)}
-        write_bundle(self.about, about)
+        about = {name: getattr(series, name) for name in _ABOUT}
+        write_bundle(self.about, to_tree({**about, "truth": truth}))
 
     def load(self) -> engine.Series:
         """The values are memory-mapped."""
-        about = read_bundle(self.about, "lengths", "variables")
+        about = read_bundle(self.about, *_ABOUT)
         shape = int(about["lengths"].sum()), len(about["variables"])
         # The header is skipped, not parsed: `np.load` takes as long as a tenth of a tiny fit.
         content = mapped(self.values)
         start = 10 if content[6] == 1 else 12
         start += int.from_bytes(content[8:start], "little")
         values = np.frombuffer(content, "<f8", shape[0] * shape[1], start).reshape(shape)
-        return engine.Series(values, about["lengths"], about["variables"])
+        return engine.Series(
+            values,
+            about["lengths"],
+            about["variables"],
+            axis=restored(TimeAxis, about.get("axis"), copy=False),
+            labels={name: tuple(each) for name, each in about.get("labels", {}).items()},
+            named=about.get("named", True),
+        )
 
     def truth(self) -> "engine.Model | None":
-        tree = read_bundle(self.about, "truth")["truth"]
-        return tree and _model_of(tree)
+        about = read_bundle(self.about, "truth")
+        return about["truth"] and model_of(about["truth"], about["version"])
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,8 @@ class ResultFile:
         return read_bundle(self.path, "fit")["fit"]
 
     def model(self) -> "engine.Model":
-        return _model_of(self.tree()["model"])
+        stored = read_bundle(self.path, "fit")
+        return model_of(stored["fit"]["model"], stored["version"])
 
     def json(self, wanted: Sequence[str] = ()) -> list[bytes | memoryview]:
         """Pieces that add up to the JSON of the wanted fields."""
@@ -85,21 +96,3 @@ def write_npy(array: np.ndarray, path: Path) -> None:
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
         file.write(array.data)
-
-
-def _model_of(tree: Tree) -> "engine.Model":
-    from scipy import sparse  # the API process never needs it
-
-    def restored(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return value.copy()  # kernels are compiled for a model's writable arrays
-        if isinstance(value, dict):
-            return sparse.diags_array(value["diagonal"].copy())
-        return tuple(value) if isinstance(value, list) else value
-
-    kind = engine.TimeVariantModel if tree["kind"] == engine.TimeVariantModel.kind else engine.StateSpaceModel
-    found = {name: restored(value) for name, value in tree.items() if name not in ("kind", "preparation")}
-    if record := tree.get("preparation"):
-        scalings = {name: Scaling(**record[name]) for name in ("variables", "inputs")}
-        found["preparation"] = Preparation(**record | scalings)
-    return kind(**found)
