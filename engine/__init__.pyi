@@ -20,9 +20,11 @@ from .analysis.structure import natural_parameters as natural_parameters
 from .analysis.structure import rebuild_transitions as rebuild_transitions
 from .analysis.table import ANALYSES as ANALYSES
 from .analysis.truth import estimation_error as estimation_error
+from .data.placement import Timeline as Timeline
 from .data.series import Data as Data
 from .data.series import Series as Series
 from .data.series import as_series as as_series
+from .data.time import TimeAxis as TimeAxis
 from .errors import FitError as FitError
 from .errors import FitTimeoutError as FitTimeoutError
 from .errors import InputError as InputError

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 from pydantic import ValidationError
 
+from engine.data.placement import Timeline
 from engine.data.series import Data, Series, as_series, listed
 from engine.em.options import EmOptions
 from engine.errors import InputError
@@ -122,7 +123,14 @@ def _prepare_and_fit(
     if start is not None and (start.variables, start.inputs) != (data.variables, data.inputs):
         start = None
     found = family.fit(prepared, prepared.settle(options), monitor, start)
-    model = replace(found.model, preparation=prepared.record)
+    timeline = Timeline.of(data)
+    model = replace(
+        found.model,
+        preparation=prepared.record,
+        columns=data.columns,
+        timeline=timeline,
+        sample_time=timeline.sample_time,
+    )
     diagnostics = replace(found.diagnostics, warnings=prepared.notices + found.diagnostics.warnings)
     return prepared, replace(found, model=model, diagnostics=diagnostics)
 

@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from engine.data.preparation import Preparation
 from engine.data.placement import Timeline
+from engine.data.preparation import Preparation
 from engine.data.series import Array, Indices
 
 

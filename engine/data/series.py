@@ -158,14 +158,6 @@ class Data:
         kept = np.minimum(self.lengths, lengths)
         return self if kept.sum() == len(self.y) else self._runs(self.offsets[:-1], kept)
 
-    def trimmed(self, keep_inputs: bool = True) -> "Data":
-        """Without the empty rows that pad a series' end. With `keep_inputs`, a row with an input is not empty."""
-        if not np.isnan(self.y[self.offsets[1:] - 1, 0]).any():
-            return self
-        empty = np.isnan(self.y).all(axis=1) & (np.isnan(self.u).all(axis=1) | (not keep_inputs))
-        last = np.maximum.reduceat(np.where(empty, 0, row_steps(self.lengths)), self.offsets[:-1])
-        return self.heads(last + 1)
-
     def from_step(self, step: int) -> "Data":
         """The series that go beyond their first `step` steps, without those."""
         longer = self.take_series(np.flatnonzero(self.lengths > step)) if self.lengths.min() <= step else self
