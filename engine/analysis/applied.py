@@ -11,8 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.arguments import Fitted, data_for, model_of, planned_inputs, whole
+from engine.analysis.arguments import Fitted, model_of, whole
 from engine.analysis.kinds import Kind, kind_of
+from engine.analysis.matching import data_for, planned_inputs
+from engine.data.placement import origin_of, times_at
+from engine.data.time import Times
+from engine.prepare.checks import filled_lengths
 from engine.analysis.moments import Moments, quantile
 from engine.analysis.placement import moved, reach_notices
 from engine.data.series import Array, Data, Indices, listed
@@ -68,6 +72,26 @@ class Applied:
             notices.append(Notice("missing_inputs", message))
         return tuple(notices)
 
+    def times(self, steps: Indices) -> Times | None:
+        """(N, steps) the stamps at these steps, with nothing after a series' end. None if the data have none."""
+        times, ended = times_at(self.observed, steps), steps >= self.observed.lengths[:, None]
+        if times is None or not ended.any():
+            return times
+        blank: Any = np.nan if times.dtype.kind == "f" else None
+        return np.where(ended, blank, times)
+
+    def times_from(self, starts: Indices, horizon: int) -> Times | None:
+        """(N, horizon) the stamps from a step of each series on, which go on along the grid after its end."""
+        if self.observed.axis is None:
+            return None
+        return times_at(self.observed, starts[:, None] + np.arange(horizon), self.fitted.timeline)
+
+    def unpadded(self) -> "Applied":
+        """Each series up to its last value. One that has none keeps its place, and its rows."""
+        data = self.observed
+        lengths = filled_lengths(data)
+        return replace(self, observed=data.heads(np.where(lengths > 0, lengths, data.lengths)))
+
     def before(self, step: int | None, horizon: int) -> "Applied":
         """With the data before `step` alone, or with all, to go on for `horizon` steps from there."""
         return replace(self, observed=self.observed.heads(step or self.observed.steps), horizon=horizon)
@@ -103,15 +127,22 @@ class Applied:
 
 
 def apply(
-    fit: Fitted, x: Any, u: Any = None, origin: int | None = None, series: int | None = None
+    fit: Fitted, x: Any, u: Any = None, origin: int | None = None, series: int | None = None, padded: bool = False
 ) -> Applied:
-    """`origin` is by default found from the data. `series` keeps one of them, where it lies among all."""
+    """`origin` is by default found from the data, and `series` keeps one of them.
+
+    Blank rows at the end of a series are padding, and are cut unless it is to stay `padded`.
+    """
     model = model_of(fit)
-    data = data_for(model, x, u)
-    origin = 0 if origin is None else whole("origin", origin, -(10**9))
+    every = data = data_for(model, x, u)
     if series is not None:
         data = data.take_series(np.array([whole("series", series, 0, len(data.lengths) - 1)]))
-    return Applied(model, data, origin)
+    # In one long record a series is placed by its own stamps. Otherwise it lies where all of them do.
+    timeline = model.timeline
+    alone = data.axis is not None and timeline is not None and (timeline.series == 1 or timeline.period)
+    origin = None if origin is None else whole("origin", origin, -(10**9))
+    applied = Applied(model, data, origin_of(timeline, data if alone else every, origin))
+    return applied if padded else applied.unpadded()
 
 
 def drawn(model: Model, inputs: Array, random: np.random.Generator | None) -> Array:

@@ -25,94 +25,6 @@ def model_of(fit: Fitted) -> Model:
     return model
 
 
-def data_for(model: Model, x: Any, u: Any = None) -> Data:
-    """The model's variables and inputs, from x alone or from x and u."""
-    if u is not None and not model.inputs:
-        raise InputError("The model has no inputs. Leave out `u`.")
-    if isinstance(x, Data):
-        return (
-            x if (x.variables, x.inputs) == (model.variables, model.inputs) else data_for(model, _joined(x))
-        )
-    if u is None:
-        series = _named(x, (*model.variables, *model.inputs), "x", "The data")
-        data = series.split(model.variables, model.inputs)
-    else:
-        y, given = columns(x, model.variables, "x", "The data"), columns(u, model.inputs, "u", "The inputs")
-        if not np.array_equal(y.lengths, given.lengths):
-            raise InputError(
-                f"The inputs have {len(given.lengths)} series and {len(given.values)} steps in all, but the "
-                f"data have {len(y.lengths)} and {len(y.values)}. Give one row of inputs for each step."
-            )
-        data = Data(y.values, given.values, y.lengths, model.variables, model.inputs)
-    _ = data.missing_y, data.missing_u  # counting refuses infinite values
-    return data
-
-
-def columns(x: Any, names: tuple[str, ...], prefix: str, what: str) -> Series:
-    series = _named(x, names, prefix, what)
-    return Series(series.split(names).y, series.lengths, names)
-
-
-def _named(x: Any, names: tuple[str, ...], prefix: str, what: str) -> Series:
-    """x, known to have these columns. An array's are called x1, x2, … as in a fit, or else taken in order."""
-    series = as_series(x, prefix=prefix)
-    if series.variables == names:
-        return series
-    present = set(series.variables)
-    if not (absent := [name for name in names if name not in present]):
-        return series
-    first = x[0] if isinstance(x, list | tuple) else x
-    if isinstance(x, Series) or hasattr(first, "columns"):
-        raise InputError(
-            f"{what} have no column {listed(absent)}, which the model needs. "
-            f"Their columns are {listed(series.variables, 20)}."
-        )
-    if len(series.variables) != len(names):
-        raise InputError(
-            f"{what} have {len(series.variables)} columns, but the model needs {len(names)}: {listed(names)}."
-        )
-    return Series(series.values, series.lengths, names)
-
-
-def _joined(data: Data) -> Series:
-    return Series(np.hstack([data.y, data.u]), data.lengths, (*data.variables, *data.inputs))
-
-
-def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:
-    """(series, steps, inputs), from that shape or from one (steps, inputs) that every series shares."""
-    if not model.inputs:
-        if inputs is not None:
-            raise InputError("The model has no inputs. Leave out `inputs`.")
-        return np.empty((series, steps, 0))
-    width = len(model.inputs)
-    advice = (
-        f"Give {listed(model.inputs)} at each step, with shape ({steps}, {width}) or, "
-        f"series by series, ({series}, {steps}, {width})."
-    )
-    if inputs is None:
-        raise InputError(f"`inputs` is required, as the model has inputs. {advice}")
-    try:
-        given = columns(
-            _by_name(inputs) if isinstance(inputs, Mapping) else inputs, model.inputs, "u", "They"
-        )
-    except InputError as error:
-        raise InputError(f"`inputs` cannot be used. {error} {advice}") from None
-    if len(given.lengths) not in (1, series) or (given.lengths != steps).any():
-        shape = (len(given.lengths), int(given.lengths[np.argmax(given.lengths != steps)]), width)
-        raise InputError(f"`inputs` has shape {shape[len(given.lengths) == 1 :]}. {advice}")
-    if count_missing(given.values, given.lengths, model.inputs).any():
-        raise InputError(f"`inputs` has a missing value. {advice}")
-    return np.broadcast_to(given.values.reshape(-1, steps, width), (series, steps, width))
-
-
-def _by_name(inputs: Mapping[str, Any]) -> Series:
-    """From each input's values over the steps."""
-    rows = as_series(list(inputs.values()))
-    if len(rows.lengths) > 1:
-        raise InputError("Each name takes one list of numbers.")
-    return as_series(rows.values.T, list(inputs))
-
-
 def shown_steps(data: Data, max_steps: int | None) -> Indices:
     return evenly(data.steps, data.steps if max_steps is None else whole("max_steps", max_steps, 1))
 
@@ -153,6 +65,11 @@ def ensure_room(work: int, reply: int, limit: int | None, advice: str) -> None:
             f"This needs about {needed / 1e6:,.0f} MB of memory, and the limit is {limit / 1e6:,.0f} MB. "
             + advice
         )
+
+
+def stamp_size(data: Data) -> int:
+    """How many numbers' room one of these data's stamps takes in a reply. A date is text, and an object."""
+    return 0 if data.axis is None else 1 if data.axis.kind == "numbers" else 5
 
 
 def refuse_overflow(values: Array, option: str) -> None:

@@ -13,10 +13,11 @@ from engine.analysis.arguments import (
     probability,
     refuse_overflow,
     shown_steps,
+    stamp_size,
     whole,
 )
 from engine.analysis.records import Forecast, Prediction
-from engine.data.series import Array, Data
+from engine.data.series import Array, Data, Indices
 from engine.numerics.kalman.autoregression import Stretches
 
 
@@ -37,27 +38,31 @@ def forecast(
     """Forecast `horizon` steps after each series of x or, from the steps before it, from step `start` on.
 
     `inputs` are those of the forecast steps: (horizon, inputs), (N, horizon, inputs), or a list for each
-    name. With `start`, they default to the data's own where those reach. A series that ends before `start`
-    goes on from its end. `series` picks one series alone.
+    name. They default to the data's own where those reach. A series ends at its last value, and one that ends
+    before `start` goes on from there. `series` picks one series alone.
     """
     horizon, level = whole("horizon", horizon, 1), probability("level", level)
-    applied = apply(fit, x, u, origin, series)
+    applied = apply(fit, x, u, origin, series, padded=True)
     kind, model, data = applied.kind, applied.fitted, applied.observed
     count, n = len(data.lengths), len(model.variables)
     work = count * horizon * (3 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
+    reply = count * horizon * (3 * n + stamp_size(data))
     advice = "Lower `horizon`, or forecast one `series` at a time."
-    ensure_room(work + kind.numbers_needed(model, data, 0), 3 * count * horizon * n, memory_limit, advice)
-    if start is not None:
-        start = whole("start", start, 1, data.steps)
-        if inputs is None and model.inputs:
-            inputs = _recorded_inputs(data, start, horizon)
-    past = applied.before(start, horizon)
+    ensure_room(work + kind.numbers_needed(model, data, 0), reply, memory_limit, advice)
+    start = None if start is None else whole("start", start, 1, data.steps)
+    filled = applied.unpadded()
+    # A `start` among blank rows that end every series can only mean that they are a gap.
+    past = (filled if (start or 0) <= filled.observed.steps else applied).before(start, horizon)
+    starts = past.observed.lengths
+    if inputs is None and model.inputs:
+        inputs = _recorded_inputs(data, starts, horizon)
     interval = past.interval_after(kind.forecast(past.model, past.data, past.planned(inputs)), level)
     refuse_overflow(interval.upper, "horizon")
     return Forecast(
         variables=model.variables,
         origin=applied.origin,
-        starts=past.observed.lengths,
+        starts=starts,
+        times=applied.times_from(starts, horizon),
         level=level,
         **vars(interval),
         warnings=past.notices,
@@ -78,17 +83,18 @@ def predict(
     memory_limit: int | None = None,
 ) -> Prediction:
     """Predict each step of one series from those before it. `max_steps` thins the result evenly."""
-    level, applied = probability("level", level), apply(fit, x, u, origin, whole("series", series, 0))
+    level, applied = probability("level", level), apply(fit, x, u, origin, whole("series", series, 0), padded=True)
     kind, model, data = applied.kind, applied.model, applied.data
     columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
     advice = "Use a shorter series, fewer `variables` or `max_steps`."
-    ensure_room(kind.numbers_needed(model, data, 1), 4 * len(steps) * len(columns), memory_limit, advice)
+    ensure_room(kind.numbers_needed(model, data, 1), len(steps) * (4 * len(columns) + stamp_size(data)), memory_limit, advice)
     moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
     interval, early = applied.interval(moments, level, 1, columns), steps[:, None] < kind.given_steps(model)
     return Prediction(
         variables=tuple(model.variables[index] for index in columns),
         origin=applied.origin,
         steps=steps,
+        times=applied.times(steps),
         level=level,
         values=applied.observed.y[np.ix_(steps, columns)],
         **{name: np.where(early, np.nan, rows[steps]) for name, rows in vars(interval).items()},
@@ -96,8 +102,8 @@ def predict(
     )
 
 
-def _recorded_inputs(data: Data, start: int, horizon: int) -> Array | None:
-    if data.lengths.min() < start + horizon:
+def _recorded_inputs(data: Data, starts: Indices, horizon: int) -> Array | None:
+    if (data.lengths < starts + horizon).any():
         return None
-    recorded = data.u[data.offsets[:-1, None] + np.arange(start, start + horizon)]
+    recorded = data.u[(data.offsets[:-1] + starts)[:, None] + np.arange(horizon)]
     return None if np.isnan(recorded).any() else recorded

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from engine.data.series import Array, Indices
+from engine.data.time import Times
 from engine.result import Notice, Poles, Residuals, Stability
 
 
@@ -11,6 +12,7 @@ class Forecast:
     variables: tuple[str, ...]
     origin: int  # the step of the fitted record at which the data begin; other steps count from there
     starts: Indices  # (N,) the first step that is forecast in each series
+    times: Times | None  # (N, horizon); None if the data have no stamps
     level: float
     mean: Array  # (N, horizon, n)
     lower: Array
@@ -25,6 +27,7 @@ class Prediction:
     variables: tuple[str, ...]
     origin: int
     steps: Indices
+    times: Times | None  # (1, steps)
     level: float
     values: Array  # (steps, variables)
     mean: Array
@@ -77,6 +80,7 @@ class Smoothed:
     origin: int
     lengths: Indices  # (N,)
     steps: Indices  # those along the second axis: all, unless `max_steps` thinned them
+    times: Times | None  # (N, T)
     values: Array  # the data, with each missing cell at its mean
     variances: Array  # 0 where a cell is not missing
     states: Array | None
@@ -131,6 +135,7 @@ class Coupling:
     weight: float  # the entry of A, in the data's units
     lag: int  # how many steps the effect takes
     strength: float  # |weight| in the units of the fit, which make pairs comparable
+    time: str | float | None = None  # the stamp of `step`
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,8 @@ class ForecastRequest(OnData):
     horizon: Count = Field(description="How many steps to forecast.")
     start: Count | None = Field(
         None,
-        description="Forecast from this step, given those before it; `inputs` then default to the dataset's. "
-        "By default, from each series' end.",
+        description="Forecast from this step of the data, given those before it; `inputs` then default to the "
+        "dataset's. By default, from each series' last value.",
     )
     series: OneSeries = None
     inputs: Inputs = None

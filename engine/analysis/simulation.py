@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from engine.analysis.applied import drawn
-from engine.analysis.arguments import Fitted, ensure_room, model_of, planned_inputs, refuse_overflow, whole
+from engine.analysis.arguments import Fitted, ensure_room, model_of, refuse_overflow, whole
 from engine.analysis.kinds import kind_of
+from engine.analysis.matching import planned_inputs
 from engine.analysis.placement import reach_notices
 from engine.analysis.records import ImpulseResponse, Simulation
 from engine.errors import InputError

@@ -9,7 +9,7 @@ from engine.analysis.arguments import Fitted, ensure_room, model_of, whole
 from engine.analysis.records import Coupling, Couplings, NaturalParameters
 from engine.data.series import Array
 from engine.errors import InputError
-from engine.models import TimeVariantModel, state_names
+from engine.models import Model, TimeVariantModel, state_names
 from engine.numerics.lasso.decay import Decay
 
 MOST_COUPLINGS = 1_000_000
@@ -49,9 +49,15 @@ def couplings(
     chosen = chosen[np.argsort(-flat[chosen], kind="stable")[:top]]
     places = np.unravel_index(chosen, A.shape)
     rows = zip(*(part.tolist() for part in (*places, A[places], flat[chosen])), strict=True)
+    times = _stamps(model, starts)
     return Couplings(
-        tuple(Coupling(starts[k], names[j], names[i], w, lag + 1, size) for k, i, lag, j, w, size in rows)
+        tuple(Coupling(starts[k], names[j], names[i], w, lag + 1, size, times[k]) for k, i, lag, j, w, size in rows)
     )
+
+
+def _stamps(model: Model, steps: list[Any]) -> list[Any]:
+    times = None if model.timeline is None or steps == [None] else model.timeline.times(steps)
+    return [None] * len(steps) if times is None else times.tolist()
 
 
 def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> NaturalParameters:
