@@ -62,6 +62,8 @@ def test_every_route_gives_the_engine_s_own_answer(http, paths, method):
         ("predict", {"series": 1, "variables": ["x2"], "max_steps": 4}),
         ("smooth", {}),
         ("diagnose", {"lags": 2}),
+        ("forecast", {"horizon": 3, "origin": 12, **inputs}),
+        ("score", {"origin": -2}),
     ]:
         for data, dataset in (X, {}), (NEW, {"dataset": new}):
             found = answer(http.post(f"{path}/{route}", json=body | dataset))
@@ -87,6 +89,29 @@ def test_columns_are_matched_by_name(http, paths):
     expected = answer(score(X[:2], ["x1", "x2", "x3"]))
     assert answer(score(X[:2, :, [2, 0, 1, 0]], ["x3", "other", "x2", "x1"])) == expected
     assert "no column 'x3'" in refusal(score(X[:2], ["x1", "x2", "y"]), 422)
+
+
+def table(stamps, values):
+    return "time,x2,x1\n" + "".join(f"{stamp},{a},{b}\n" for stamp, (a, b) in zip(stamps, values, strict=True))
+
+
+def test_a_dataset_is_placed_by_its_stamps_and_replies_are_dated(http):
+    hours = [f"{hour}:00:00+02:00" for hour in np.datetime64("2024-06-01T00") + np.arange(90)]
+    values = walk(shape=(90, 2))
+    path = f"/v1/fits/{fitted(http, upload(http, table(hours[:60], values[:60])), **QUICK, window=30)}"
+    found = answer(http.post(f"{path}/forecast", json={"horizon": 2}))
+    assert (found["origin"], found["times"]) == (0, [hours[60:62]])
+    later = {"dataset": upload(http, table(hours[70:], values[70:]))}
+    for route in "predict", "smooth":
+        assert answer(http.post(f"{path}/{route}", json=later))["times"] == [hours[70:]]
+    for route in "score", "predict", "smooth", "diagnose":
+        assert answer(http.post(f"{path}/{route}", json=later))["origin"] == 70
+        assert answer(http.post(f"{path}/{route}", json=later | {"origin": 5}))["origin"] == 5
+    assert all(row["time"] == hours[row["step"]] for row in answer(http.get(f"{path}/couplings"))["items"])
+    sparser = {"dataset": upload(http, table(hours[::3], values[::3]))}
+    assert "fitted with a step of" in refusal(http.post(f"{path}/score", json=sparser), 422)
+    unnamed = answer(http.post(f"{path}/score", json={"dataset": upload(http, values[:60])}))
+    assert unnamed["one_step"] == answer(http.post(f"{path}/score"))["one_step"]
 
 
 def test_inputs_come_as_rows_as_one_list_by_name_or_by_series(http, paths):
@@ -128,6 +153,7 @@ def test_couplings_as_csv_keep_a_formula_as_text(http):
         ("forecast", '{"horizon": 1, "inputs": [[null]]}', "`inputs`: Give finite numbers"),
         ("forecast", '{"horizon": 1, "inputs": [[1e300]]}', "'x3' holds 1e+300"),
         ("forecast", '{"horizon": 1, "start": 21}', "`start`"),
+        ("score", '{"origin": 1.5}', "`origin`"),
         ("score", '{"horizons": [0]}', "`horizons`"),
         ("smooth", '{"series": 30}', "from 0 to 29"),
         ("predict", '{"variables": ["x3"]}', "the model has no 'x3'"),

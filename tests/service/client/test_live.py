@@ -1,5 +1,6 @@
 """The client against a real server."""
 
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,29 @@ def test_forecasts_and_scores_equal_the_engines(fits, plant):
     np.testing.assert_allclose(score.k_step[0].rmse, expected.k_step[0].rmse)
     assert remote.simulate(2, 6).shape == (2, 6, 5)
     np.testing.assert_array_equal(remote.smooth().values, PLANT)
+
+
+def test_every_analysis_is_a_method_with_all_its_arguments(fits):
+    remote, local = fits
+    for name, row in engine.ANALYSES.items():
+        assert set(inspect.signature(getattr(remote, name)).parameters) >= set(row.arguments.model_fields)
+    expected = engine.forecast(local, PLANT, horizon=2, series=3, origin=1)
+    np.testing.assert_allclose(remote.forecast(2, series=3, origin=1).mean, expected.mean)
+    quiet = engine.simulate(local, steps=4, noise=False).values
+    np.testing.assert_allclose(remote.simulate(steps=4, noise=False), quiet)
+    expected = engine.impulse_response(local, horizon=3).response
+    np.testing.assert_allclose(remote.impulse_response(horizon=np.int64(3)).response, expected, atol=1e-9)
+    (found,), (expected,) = (each.items for each in (remote.couplings(top=1, diagonal=False), engine.couplings(local, top=1, diagonal=False)))
+    assert (found.from_, found.step) == (NAMES[int(expected.from_[1:]) - 1], expected.step)
+    assert remote.apply("diagnose", lags=2)["residuals"]["lags"] == 2
+
+
+def test_dates_stay_text(client):
+    days = pd.date_range("2024-03-01", periods=30)
+    frame = pd.DataFrame({"series": [*"a" * 30, *"b" * 20], "date": [*days, *days[:20]], "y": np.sin(np.arange(50.0) ** 2)})
+    fit = client.fit(client.upload(frame), method="lds", window="all")
+    assert fit.forecast(1).times == [["2024-03-31"], ["2024-03-21"]]
+    assert fit.smooth().times[1][19:21] == ["2024-03-20", None]
 
 
 def test_arrays_serve_as_options_and_inputs(client, plant):
