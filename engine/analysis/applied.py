@@ -14,13 +14,13 @@ import numpy as np
 from engine.analysis.arguments import Fitted, model_of, whole
 from engine.analysis.kinds import Kind, kind_of
 from engine.analysis.matching import data_for, planned_inputs
-from engine.data.placement import origin_of, times_at
-from engine.data.time import Times
-from engine.prepare.checks import filled_lengths
 from engine.analysis.moments import Moments, quantile
 from engine.analysis.placement import moved, reach_notices
+from engine.data.placement import origin_of, times_at
 from engine.data.series import Array, Data, Indices, listed
+from engine.data.time import Times
 from engine.models import Model
+from engine.prepare.checks import filled_lengths
 from engine.result import Notice
 
 Columns = Indices | slice
@@ -127,7 +127,12 @@ class Applied:
 
 
 def apply(
-    fit: Fitted, x: Any, u: Any = None, origin: int | None = None, series: int | None = None, padded: bool = False
+    fit: Fitted,
+    x: Any,
+    u: Any = None,
+    origin: int | None = None,
+    series: int | None = None,
+    padded: bool = False,
 ) -> Applied:
     """`origin` is by default found from the data, and `series` keeps one of them.
 

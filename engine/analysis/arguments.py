@@ -1,6 +1,6 @@
 """What the public functions accept, and how they refuse the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 from engine.analysis.sampling import evenly
-from engine.data.series import Array, Data, Indices, Series, as_series, count_missing, listed
+from engine.data.series import Array, Data, Indices, listed
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel
 from engine.result import Fit

@@ -83,11 +83,19 @@ def predict(
     memory_limit: int | None = None,
 ) -> Prediction:
     """Predict each step of one series from those before it. `max_steps` thins the result evenly."""
-    level, applied = probability("level", level), apply(fit, x, u, origin, whole("series", series, 0), padded=True)
+    level, applied = (
+        probability("level", level),
+        apply(fit, x, u, origin, whole("series", series, 0), padded=True),
+    )
     kind, model, data = applied.kind, applied.model, applied.data
     columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
     advice = "Use a shorter series, fewer `variables` or `max_steps`."
-    ensure_room(kind.numbers_needed(model, data, 1), len(steps) * (4 * len(columns) + stamp_size(data)), memory_limit, advice)
+    ensure_room(
+        kind.numbers_needed(model, data, 1),
+        len(steps) * (4 * len(columns) + stamp_size(data)),
+        memory_limit,
+        advice,
+    )
     moments = kind.one_step(model, data, Stretches.whole(data), columns, quick=False)
     interval, early = applied.interval(moments, level, 1, columns), steps[:, None] < kind.given_steps(model)
     return Prediction(

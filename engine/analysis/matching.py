@@ -18,7 +18,9 @@ def data_for(model: Model, x: Any, u: Any = None) -> Data:
     if isinstance(x, Data):
         if (x.variables, x.inputs) == (model.variables, model.inputs):
             return x
-        x = Series(np.hstack([x.y, x.u]), x.lengths, (*x.variables, *x.inputs), x.axis, x.first_step, x.labels)
+        x = Series(
+            np.hstack([x.y, x.u]), x.lengths, (*x.variables, *x.inputs), x.axis, x.first_step, x.labels
+        )
     series = as_series(x)
     layouts = _fitted_layouts(model, series)
     if u is None:
@@ -63,7 +65,9 @@ def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:
     return np.broadcast_to(given.y.reshape(-1, steps, width), (series, steps, width))
 
 
-def _named(series: Series, needed: tuple[str, ...], what: str, layouts: Sequence[Sequence[str]] = ()) -> Series:
+def _named(
+    series: Series, needed: tuple[str, ...], what: str, layouts: Sequence[Sequence[str]] = ()
+) -> Series:
     """The series, known to have these columns. Unnamed ones are one of the `layouts`, or just those, in order."""
     if series.named:
         present = set(series.variables)
@@ -83,8 +87,8 @@ def _named(series: Series, needed: tuple[str, ...], what: str, layouts: Sequence
 
 def _fitted_layouts(model: Model, series: Series) -> list[Sequence[str]]:
     """The columns of the tables that the model was fitted to, so that an array like those is read as they were."""
-    if model.preparation is not None:
-        return [model.preparation.columns, model.preparation.input_columns]
+    if model.columns is not None:
+        return [model.columns, model.input_columns or ()]
     # Without that record, variables that are among x1, x2, … in that order were picked from such an array.
     wanted = set(model.variables)
     in_order = tuple(name for name in series.variables if name in wanted) == model.variables

@@ -29,7 +29,10 @@ def smooth(
     kind, model, data = applied.kind, applied.model, applied.data
     columns, steps = chosen_variables(model, variables), shown_steps(data, max_steps)
     width = 2 * (len(columns) + (model.A.shape[-2] if isinstance(model, StateSpaceModel) else 0))
-    work, reply = kind.numbers_to_smooth(model, data), len(data.lengths) * len(steps) * (width + stamp_size(data))
+    work, reply = (
+        kind.numbers_to_smooth(model, data),
+        len(data.lengths) * len(steps) * (width + stamp_size(data)),
+    )
     ensure_room(work + reply // 2, reply, memory_limit, "Smooth one `series` at a time.")
     found, rows = kind.smooth(model, data), data.offsets[:-1, None] + steps
     cells, ended = applied.filled(found.cells, columns), steps >= data.lengths[:, None]

@@ -51,7 +51,10 @@ def couplings(
     rows = zip(*(part.tolist() for part in (*places, A[places], flat[chosen])), strict=True)
     times = _stamps(model, starts)
     return Couplings(
-        tuple(Coupling(starts[k], names[j], names[i], w, lag + 1, size, times[k]) for k, i, lag, j, w, size in rows)
+        tuple(
+            Coupling(starts[k], names[j], names[i], w, lag + 1, size, times[k])
+            for k, i, lag, j, w, size in rows
+        )
     )
 
 

@@ -1,14 +1,15 @@
 """A row that no route was written for gets its route, its part of the document and the client's method."""
 
+import asyncio
 import csv
 import io
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import pytest
 from fastapi import FastAPI, Response
-from fastapi.testclient import TestClient
 from pydantic import Field
 
 from engine.analysis.requests import OnData
@@ -68,11 +69,15 @@ def test_a_new_row_is_served_as_json_and_csv(verb, monkeypatch):
     app, router = FastAPI(exception_handlers=problems.HANDLERS), new_router("apply")
     add_route(router, Row(verb, LinksRequest, "links:all_links", Links, "Links.", fitted_as="fitted"))
     app.include_router(router)
-    assert "text/csv" in app.openapi()["paths"]["/v1/fits/{fit}/all-links"][verb.lower()]["responses"]["200"]["content"]
+    assert (
+        "text/csv"
+        in app.openapi()["paths"]["/v1/fits/{fit}/all-links"][verb.lower()]["responses"]["200"]["content"]
+    )
 
     def ask(arguments, **query):
         placed = {"params": query | arguments} if verb == "GET" else {"params": query, "json": arguments}
-        return TestClient(app).request(verb, "/v1/fits/f/all-links", **placed)
+        http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+        return asyncio.run(http.request(verb, "/v1/fits/f/all-links", **placed))
 
     found = ask({"from": ["a", "b"], "dataset": "new", "origin": -3}).json()
     assert found == {"items": [{"from": name, "datasets": ["old", "new"]} for name in "ab"]}

@@ -92,7 +92,9 @@ def test_columns_are_matched_by_name(http, paths):
 
 
 def table(stamps, values):
-    return "time,x2,x1\n" + "".join(f"{stamp},{a},{b}\n" for stamp, (a, b) in zip(stamps, values, strict=True))
+    return "time,x2,x1\n" + "".join(
+        f"{stamp},{a},{b}\n" for stamp, (a, b) in zip(stamps, values, strict=True)
+    )
 
 
 def test_a_dataset_is_placed_by_its_stamps_and_replies_are_dated(http):

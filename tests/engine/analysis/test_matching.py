@@ -41,7 +41,7 @@ def test_a_model_with_no_record_of_its_table_still_finds_its_columns():
     picked = engine.fit(TABLE, method="lds", window="all", inputs=["x1"])
     shuffled = engine.fit(pd.DataFrame(TABLE, columns=["x1", "x4", "x2", "x3"]), method="lds", window="all")
     for fit in picked, shuffled:
-        found = engine.score(replace(fit.model, preparation=None), TABLE)
+        found = engine.score(replace(fit.model, columns=None), TABLE)
         assert found.log_likelihood == pytest.approx(fit.loss.log_likelihood)
 
 
@@ -63,7 +63,9 @@ def test_padded_series_are_ragged_ones(name):
     forms = [form[: 1 + bool(model.inputs)] for form in ([ys, us], padded)]
     inputs = np.ones((2, len(model.inputs))) if model.inputs else None
     for start, starts in (None, [9, 5, 7]), (6, [6, 5, 6]):
-        expected, found = (engine.forecast(model, *form, horizon=2, start=start, inputs=inputs) for form in forms)
+        expected, found = (
+            engine.forecast(model, *form, horizon=2, start=start, inputs=inputs) for form in forms
+        )
         assert_array_equal(found.starts, starts)
         assert_array_equal(found.upper, expected.upper)
         assert found.warnings == expected.warnings

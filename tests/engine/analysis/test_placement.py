@@ -1,7 +1,6 @@
 """Data that begin elsewhere than the fitted record: where they are placed, and what the model does there."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import engine
 from tests.engine.analysis.reference import MODELS, Z90, joint, some_data, time_variant, var_model
 
-BJSALES = Path(__file__).parents[4] / "shared/data/plants/bjsales.csv"
 DAYS = pd.date_range("2020-01-01", periods=1300)
 
 
@@ -120,8 +118,7 @@ def test_away_from_the_origin_a_far_state_is_found_and_covered(name):
     assert (placed.rmse < unplaced.rmse).all()
 
 
-@pytest.mark.skipif(not BJSALES.exists(), reason="needs the real data")
-def test_em_predicts_the_rest_of_a_real_record():
-    frame = pd.read_csv(BJSALES)
+def test_em_predicts_the_rest_of_a_real_record(shared_data):
+    frame = pd.read_csv(shared_data / "plants/bjsales.csv")
     found = engine.score(engine.fit(frame[:100], method="em", inputs=["lead"]), frame[100:])
     assert found.origin == 100 and found.one_step.fit_percent > 93

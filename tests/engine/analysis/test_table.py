@@ -25,7 +25,8 @@ def test_a_row_agrees_with_its_function(name):
     }
     fields = row.arguments.model_fields
     assert defaults == {
-        name: inspect.Parameter.empty if field.is_required() else field.default for name, field in fields.items()
+        name: inspect.Parameter.empty if field.is_required() else field.default
+        for name, field in fields.items()
     }
     assert "memory_limit" in parameters and all(field.description for field in fields.values())
 

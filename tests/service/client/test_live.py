@@ -100,14 +100,19 @@ def test_every_analysis_is_a_method_with_all_its_arguments(fits):
     np.testing.assert_allclose(remote.simulate(steps=4, noise=False), quiet)
     expected = engine.impulse_response(local, horizon=3).response
     np.testing.assert_allclose(remote.impulse_response(horizon=np.int64(3)).response, expected, atol=1e-9)
-    (found,), (expected,) = (each.items for each in (remote.couplings(top=1, diagonal=False), engine.couplings(local, top=1, diagonal=False)))
+    (found,), (expected,) = (
+        each.items
+        for each in (remote.couplings(top=1, diagonal=False), engine.couplings(local, top=1, diagonal=False))
+    )
     assert (found.from_, found.step) == (NAMES[int(expected.from_[1:]) - 1], expected.step)
     assert remote.apply("diagnose", lags=2)["residuals"]["lags"] == 2
 
 
 def test_dates_stay_text(client):
     days = pd.date_range("2024-03-01", periods=30)
-    frame = pd.DataFrame({"series": [*"a" * 30, *"b" * 20], "date": [*days, *days[:20]], "y": np.sin(np.arange(50.0) ** 2)})
+    frame = pd.DataFrame(
+        {"series": [*"a" * 30, *"b" * 20], "date": [*days, *days[:20]], "y": np.sin(np.arange(50.0) ** 2)}
+    )
     fit = client.fit(client.upload(frame), method="lds", window="all")
     assert fit.forecast(1).times == [["2024-03-31"], ["2024-03-21"]]
     assert fit.smooth().times[1][19:21] == ["2024-03-20", None]
