@@ -128,6 +128,7 @@ def _prepare_and_fit(
         found.model,
         preparation=prepared.record,
         columns=data.columns,
+        input_columns=data.input_columns,
         timeline=timeline,
         sample_time=timeline.sample_time,
     )
@@ -205,4 +206,4 @@ def _with_inputs(data: Data, u: Series, names: list[str]) -> Data:
             f"{len(data.lengths)} and {len(data.y)}. Give one row of inputs for each step."
         )
     inputs = u.split(names or None)
-    return replace(data, u=inputs.y, inputs=inputs.variables)
+    return replace(data, u=inputs.y, inputs=inputs.variables, input_columns=u.variables)

@@ -43,6 +43,7 @@ class TimeVariantModel:
     steps: int | None = None  # T of the data that it was fitted to; past it, the last matrix is only held
     preparation: Preparation | None = None  # None for a true model, and for one stored without it
     columns: tuple[str, ...] | None = None  # the order of the fitted table, and so of an array in its place
+    input_columns: tuple[str, ...] | None = None  # likewise, where the inputs came as a table of their own
     timeline: Timeline | None = None  # where the fitted record lies in time
     sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
 
@@ -84,6 +85,7 @@ class StateSpaceModel:
     inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds
     preparation: Preparation | None = None  # None for a true model, and for one stored without it
     columns: tuple[str, ...] | None = None  # the order of the fitted table, and so of an array in its place
+    input_columns: tuple[str, ...] | None = None  # likewise, where the inputs came as a table of their own
     timeline: Timeline | None = None  # where the fitted record lies in time
     sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
 

@@ -122,6 +122,7 @@ class Data:
     first_step: int = 0  # of a part that was cut from longer series
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
     columns: tuple[str, ...] | None = None  # of the table that they were picked from, in its order
+    input_columns: tuple[str, ...] | None = None  # where the inputs came as a table of their own
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "y", read_only(self.y))

@@ -32,8 +32,9 @@ def test_forecast(model, data, start):
     inputs = future if model.inputs else None
     found = engine.forecast(*arguments(model, data), horizon=4, start=start, inputs=inputs)
     for series, (y, u) in enumerate(zip(*data, strict=True)):
-        mean, variance, *_ = joint(model, np.vstack([u[:start], future[series]])).given(y[:start])
-        assert found.starts[series] == len(y[:start])
+        end = min(start or len(y), np.flatnonzero(~np.isnan(y).all(axis=1))[-1] + 1)
+        mean, variance, *_ = joint(model, np.vstack([u[:end], future[series]])).given(y[:end])
+        assert found.starts[series] == end
         assert_allclose(found.mean[series], mean[-4:], atol=1e-9)
         assert_allclose(found.upper[series], mean[-4:] + Z90 * np.sqrt(variance[-4:]), atol=1e-9)
         assert_allclose(found.lower[series], mean[-4:] - Z90 * np.sqrt(variance[-4:]), atol=1e-9)
