@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_discrete_lyapunov
 
 from engine.analysis.moments import centred_inputs
@@ -16,6 +17,9 @@ from engine.result import Notice
 _VAGUE = 100.0
 # A slower mode, or an unstable one, has no settled spread, and takes that of a mode with this radius.
 _SLOWEST = 0.999
+# Beside a vaguer state than this, in units of Q, the filter's cost is cubic in the channels and not linear.
+# Many channels locate the state at once in any case.
+_WIDEST, _MANY_CHANNELS = 1e5, 32
 
 
 def moved(model: Model, origin: int, steps: int, u: Array | None = None) -> Model:
@@ -91,8 +95,8 @@ def _with_unknown_state(model: StateSpaceModel, u: Array | None) -> StateSpaceMo
     radius = np.abs(np.linalg.eigvals(model.A)).max()
     settled = solve_discrete_lyapunov(model.A * (_SLOWEST / max(radius, _SLOWEST)), shocks)
     first = model.initial_covariance + np.outer(model.initial_state, model.initial_state)
-    return replace(
-        model,
-        initial_state=np.zeros_like(model.initial_state),
-        initial_covariance=_VAGUE * ((settled + settled.T) / 2 + first),
-    )
+    variances, axes = np.linalg.eigh(_VAGUE * (settled + first))
+    wide = sparse.issparse(model.R) and len(model.C) > _MANY_CHANNELS
+    most = max(_WIDEST * np.linalg.eigvalsh(model.Q)[0], np.trace(model.initial_covariance)) if wide else None
+    covariance = (axes * variances.clip(0, most)) @ axes.T
+    return replace(model, initial_state=np.zeros_like(model.initial_state), initial_covariance=covariance)

@@ -1,5 +1,6 @@
 """Data that begin elsewhere than the fitted record: where they are placed, and what the model does there."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import engine
-from tests.engine.analysis.reference import MODELS, Z90, joint, some_data, time_variant, var_model
+from tests.engine.analysis.reference import (
+    MODELS,
+    Z90,
+    joint,
+    some_data,
+    state_space,
+    time_variant,
+    var_model,
+)
 
 DAYS = pd.date_range("2020-01-01", periods=1300)
 
@@ -116,6 +125,18 @@ def test_away_from_the_origin_a_far_state_is_found_and_covered(name):
     placed, unplaced = (engine.score(began_far, *part, origin=origin).one_step for origin in (55, 0))
     assert placed.coverage == pytest.approx(0.9, abs=0.03)
     assert (placed.rmse < unplaced.rmse).all()
+
+
+def test_a_model_of_many_channels_is_placed_in_little_memory():
+    model = replace(state_space(0, p=2000), A=np.diag([1.0, 0.5]), initial_state=np.array([300.0, 0]))
+    y = engine.simulate(model, steps=30).values[0]
+    expected = engine.predict(model, y).mean[25:]
+    tracemalloc.start()
+    found = engine.predict(model, y[20:], origin=20).mean[5:]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, expected, atol=1e-6)
+    assert peak < 8 * 2000**2  # one matrix of channels by channels
 
 
 def test_em_predicts_the_rest_of_a_real_record(shared_data):
