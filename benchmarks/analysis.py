@@ -12,9 +12,9 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 
 import engine
 from benchmarks.harness import SHARED_DATA, Row, best_time, peer_time
-from engine.analysis.diagnostics import with_diagnostics
 from engine.methods import refit
 from engine.numerics import threads
+from engine.validate.fitted_rows import with_checks
 
 BUDGET = 0.3  # seconds for the repeats of one measurement
 
@@ -81,7 +81,7 @@ def _share(case: str, data: engine.Data, options: engine.FitOptions) -> Row:
         started = time.perf_counter()
         fit = refit(data, options)
         fitted = time.perf_counter()
-        with_diagnostics(fit, data)
+        with_checks(fit, data, calibrated=False)
         parts.append((fitted - started, time.perf_counter() - fitted))
 
     best_time(both, BUDGET)

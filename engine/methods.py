@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from engine.models import Model
     from engine.prepare import Prepared
     from engine.result import Fit
+    from engine.validate.splits import Split
 
 Listener = Callable[[Progress], None]
 
@@ -87,12 +88,22 @@ def run(
     weights: Any = None,
 ) -> "Fit[Any]":
     """`fit`, for data and options that are already parsed. `start` and `weights` are as in `refit`."""
-    from engine.analysis.diagnostics import with_diagnostics
+    from engine.validate.held_out import scored_on, validated
 
     monitor = Monitor(progress, options.timeout)
+
+    def again(part: Data) -> "Fit[Any]":
+        return _prepare_and_fit(part, found.options, monitor.within("validating"), found.model, None)[1]
+
     with threads.blas(threaded=False):
-        prepared, result = _prepare_and_fit(data, options, monitor, start, weights)
-        result = with_diagnostics(result, prepared.data)
+        if weights is not None and options.holdout:
+            raise InputError("`weights` cannot be combined with `holdout`.")
+        split = _holdout(data, options)
+        prepared, found = _prepare_and_fit(
+            split.training if split else data, options, monitor, start, weights
+        )
+        result = validated(found, prepared.data, again if weights is None else None)
+        result = scored_on(result, split) if split else result
     return replace(result, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
 
 
@@ -104,7 +115,7 @@ def refit(
     start: "Model | None" = None,
     weights: Any = None,
 ) -> "Fit[Any]":
-    """A bare fit, with no checks of its errors and no validation.
+    """A bare fit, of all these rows, with no checks of its errors, no calibration and no validation.
 
     `start` is a model to set out from, which may have been fitted to other rows. `weights` has a number for
     each row of the data: 2 counts it twice, and 0 makes it a blank row.
@@ -140,7 +151,25 @@ def check(data: Data, options: FitOptions) -> None:
     """Raise InputError if these options cannot be fitted to these data. Costs about one pass over them."""
     from engine.prepare.prepared import screen
 
-    METHODS[options.method].family.check(screen(data)[0], options)
+    if not _holdout(data, options):
+        METHODS[options.method].family.check(screen(data)[0], options)
+
+
+def _holdout(data: Data, options: FitOptions) -> "Split | None":
+    """The split that `holdout` asks for, once the part to fit is known to be enough."""
+    from engine.prepare.prepared import screen
+    from engine.validate.splits import asked_split, units_of
+
+    if options.unit is not None:
+        units_of(data, options.unit)  # refuses an unknown label
+    if options.holdout is None:
+        return None
+    split = asked_split(screen(data)[0], options.holdout, options.unit)
+    try:
+        METHODS[options.method].family.check(screen(split.training)[0], options)
+    except InputError as error:
+        raise InputError(f"With `holdout` leaving out {split.description}: {error}") from None
+    return split
 
 
 def memory_needed(data: Data, options: FitOptions) -> int:

@@ -44,6 +44,20 @@ class FitOptions(Options):
     standardize: bool = Field(
         True, description="true or false: fit each variable in units of its spread. Penalties use them too."
     )
+    holdout: Annotated[float, Field(gt=0, lt=1)] | Count | None = Field(
+        None,
+        description="What to leave out of the fit and score: a share between 0 and 1, or a whole number, of the "
+        "last steps of one record or the last series of a panel.",
+        json_schema_extra=MAIN,
+    )
+    unit: str | None = Field(
+        None, description="A label of the series, such as `subject`. Series that share it are kept together."
+    )
+    calibrate: Auto | bool = Field(
+        "auto",
+        description="true or false: refit to four fifths of the data, to validate the fit on the rest and set its "
+        "intervals. `auto` does so where an option was tuned.",
+    )
     timeout: float | None = Field(
         None, gt=0, le=1e9, description="Seconds, above 0, after which the fit is stopped and fails."
     )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 from engine.errors import FitTimeoutError
@@ -26,6 +27,12 @@ class Monitor:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._started
+
+    def within(self, stage: str) -> "Monitor":
+        """With the same deadline, for inner work that the listener hears of only as this stage."""
+        inner, listener = copy(self), self._listener
+        inner._listener = listener and (lambda progress: listener(Progress(stage, None, progress.iteration)))
+        return inner
 
     def check_deadline(self) -> None:
         if self._timeout is not None and self.seconds > self._timeout:

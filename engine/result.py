@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from engine.data.series import Array
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
+from engine.scores import Validation
 
 ModelKind = TypeVar("ModelKind", bound=TimeVariantModel | StateSpaceModel, covariant=True)
 
@@ -111,6 +112,7 @@ class Diagnostics:
     sparsity: float  # its share of zeros
     warnings: tuple[Notice, ...] = ()
     free_parameters: int | None = None  # None where AIC and BIC would mean nothing
+    parameter_share: Array | None = None  # (n,) parameters for each fitted value; None where noise is given
     optimality: float | None = None
     lambda_max: float | None = None
     criterion: str | None = None  # what `path` measures, in words
@@ -124,6 +126,8 @@ class Diagnostics:
     poles: Poles | None = None  # where one matrix acts throughout, unless left to `diagnose` for their cost
     stability: Stability | None = None
     residuals: Residuals | None = None
+    validation: Validation | None = None
+    held_out_factor: Array | None = None  # (n,) the part of `inflation` that the validation set
     aic: float | None = None
     bic: float | None = None
     error: EstimationError | None = None  # against a synthetic set's true model

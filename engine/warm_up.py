@@ -3,10 +3,11 @@
 from engine.analysis import warm_up as analysis
 from engine.methods import METHODS
 from engine.numerics import threads
+from engine.validate.fitted_rows import with_checks
 
 
 @threads.blas(threaded=False)
 def warm_up() -> None:
     for family in dict.fromkeys(method.family for method in METHODS.values()):
         for data, fit in family.warm_up():
-            analysis.warm_up(data, fit)
+            analysis.warm_up(data, with_checks(fit, data, calibrated=False))

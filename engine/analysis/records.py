@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from engine.data.series import Array, Indices
 from engine.data.time import Times
 from engine.result import Notice, Poles, Residuals, Stability
+from engine.scores import Accuracy, AccuracyAhead, Baselines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,34 +38,11 @@ class Prediction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accuracy:
-    """Each array is (n,), over the cells that are not missing, and NaN where there are none."""
-
-    rmse: Array
-    fit_percent: Array  # 100 (1 − ‖y − ŷ‖ / ‖y − mean y‖)
-    coverage: Array  # the share of cells inside their 90% interval
-    cells: Indices
-
-
-@dataclass(frozen=True, kw_only=True)
-class AccuracyAhead(Accuracy):
-    horizon: int
-
-
-@dataclass(frozen=True)
-class Baselines:
-    """On the cells of `Score.one_step`. Their intervals are Gaussian, with their own `rmse` for a spread."""
-
-    mean: Accuracy  # the model's `mean`
-    last_value: Accuracy  # the latest value that is not missing
-
-
-@dataclass(frozen=True, kw_only=True)
 class Score:
     variables: tuple[str, ...]
     origin: int
     log_likelihood: float
-    skipped_steps: int  # at the start of each series, which go to finding its state
+    skipped_steps: int  # at the start of each series, which come before `start` or go to finding its state
     one_step: Accuracy
     k_step: tuple[AccuracyAhead, ...]
     simulation: Accuracy  # a free run, from the first state and the inputs alone

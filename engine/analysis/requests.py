@@ -82,6 +82,7 @@ class ScoreRequest(OnData):
         max_length=1000,
         description="The steps ahead for `k_step`. By default, those of 2, 5 and 10 that the series allow.",
     )
+    start: Index | None = Field(None, description="Score only from this step on, given all earlier ones.")
 
 
 class PredictRequest(OnData):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.diagnostics import diagnose, with_diagnostics
+from engine.analysis.diagnostics import diagnose
 from engine.analysis.sampling import up_to
 from engine.analysis.scoring import score
 from engine.analysis.simulation import simulate
@@ -17,7 +17,7 @@ from engine.result import Fit
 
 
 def warm_up(data: Data, fit: Fit[Any]) -> None:
-    model = with_diagnostics(fit, data).model
+    model = fit.model
     data = up_to(data, 50)
     y = data.y.copy()
     y[1, 0] = np.nan

@@ -10,14 +10,12 @@ from engine.em.selection import Choice
 from engine.result import Notice
 
 _NO_NOISE = float(np.log(10 * NOISE_FLOOR))
-# Errors that keep this much from one step to the next are a drift that the states have missed.
-_DRIFT = 0.8
 # An input is no news where its last two values leave less than this share of its variance.
 _FAINT = 1e-6
 _FEWEST_ROWS = 12
 
 
-def notices(problem: Problem, choice: Choice, solution: Solution, persistence: Array) -> tuple[Notice, ...]:
+def notices(problem: Problem, choice: Choice, solution: Solution) -> tuple[Notice, ...]:
     found, names = [], problem.data.variables
     exact = (solution.point.parameters.log_noise < _NO_NOISE) & ~problem.y.flat
     if solution.stop_reason != "optimal":
@@ -41,12 +39,6 @@ def notices(problem: Problem, choice: Choice, solution: Solution, persistence: A
             "it out of `variables`, as it takes up a state and inflates the likelihood."
         )
         found.append(Notice("noise_free_column", message))
-    if len(drifting := np.flatnonzero((persistence > _DRIFT) & ~problem.y.flat)):
-        message = (
-            f"The states miss slow drifts in {listed([names[i] for i in drifting])}, so forecasts of those "
-            "may be worse than their last value. Fit the differences of trending columns, or raise `states`."
-        )
-        found.append(Notice("drifting_errors", message))
     if poor := _predictable_inputs(problem):
         message = (
             f"The input {listed(poor)} follows almost exactly from its last two values, as one sine or a ramp "

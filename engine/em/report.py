@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from engine.data.series import Array
-from engine.em.inflation import inflation, persistence
 from engine.em.iterate import Point, Solution
 from engine.em.notices import notices
 from engine.em.parameters import Parameters
@@ -16,13 +15,16 @@ from engine.numerics.kalman.square_root import root
 from engine.numerics.kalman.state_space import filter_states, needs_square_roots
 from engine.result import Diagnostics, Fit, Loss
 
+# A channel with fewer values has its noise held at its variance, which already allows for them.
+_MOST_SPENT = 2 / 3
+
 
 def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpaceModel]:
     point, shift = solution.point, problem.unit_cost
     found, log_likelihood = point.parameters, point.forward.log_likelihood - shift
-    turn, carried = _canonical_order(problem, found), persistence(problem, point)
+    turn = _canonical_order(problem, found)
     penalty = problem.penalty(choice.l1, choice.states).of(found)
-    model = _model(problem, found, turn, inflation(problem, found, carried))
+    model = _model(problem, found, turn)
     if needs_square_roots(model):
         log_likelihood = filter_states(model, problem.data).log_likelihood
         shift = point.forward.log_likelihood - log_likelihood
@@ -41,8 +43,9 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
             trace=solution.trace + shift,
             nonzeros=found.nonzeros,
             sparsity=1 - found.nonzeros / found.A.size,
-            warnings=notices(problem, choice, solution, carried),
+            warnings=notices(problem, choice, solution),
             free_parameters=problem.free_parameters(found, found.free_in_A),
+            parameter_share=_parameter_share(problem, found),
             optimality=solution.remaining if np.isfinite(solution.remaining) else None,
             lambda_max=choice.lambda_max,
             criterion=None if choice.path is None else CRITERION,
@@ -53,6 +56,13 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
     )
 
 
+def _parameter_share(problem: Problem, found: Parameters) -> Array:
+    """Each channel has its own loadings and mean, and they share A and B."""
+    counts = problem.panel.schedule.counts
+    spent = problem.free_parameters(found, found.free_in_A) / len(counts) - 1
+    return np.minimum(spent / counts, _MOST_SPENT)
+
+
 def _canonical_order(problem: Problem, found: Parameters) -> Array:
     """The signed permutation that puts C's longest column first, with each one's largest entry positive."""
     C = found.C @ found.frame
@@ -61,7 +71,7 @@ def _canonical_order(problem: Problem, found: Parameters) -> Array:
     return np.diag(signs)[:, np.argsort(-np.einsum("ij,ij->j", C, C), kind="stable")]
 
 
-def _model(problem: Problem, found: Parameters, turn: Array, inflation: Array) -> StateSpaceModel:
+def _model(problem: Problem, found: Parameters, turn: Array) -> StateSpaceModel:
     """The model whose state is turnᵀ (L U)⁻¹ x, so that Q = I."""
     spread, mixing, driven = problem.y.spread, problem.panel.mixing, bool(problem.data.inputs)
     A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.frame_inverse
@@ -82,7 +92,7 @@ def _model(problem: Problem, found: Parameters, turn: Array, inflation: Array) -
         initial_state=initial,
         initial_covariance=np.eye(len(A)),
         pi0=np.linalg.lstsq(A, initial)[0],
-        inflation=inflation,
+        inflation=np.ones(len(C)),
     )
 
 

@@ -1,4 +1,4 @@
-"""From a system in working units to the returned model, its likelihood and the width of its intervals."""
+"""From a system in working units to the returned model and its likelihood."""
 
 from dataclasses import dataclass, replace
 
@@ -6,16 +6,16 @@ import numpy as np
 
 from engine.data.series import Array, Data, read_only, row_steps
 from engine.models import StateSpaceModel, mean_at
-from engine.n4sid.innovations import Innovations, akaike_ratio
-from engine.n4sid.linear import cholesky, invert_lower
+from engine.n4sid.innovations import Innovations
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.record import Record, Stretches, complete_runs, has_gaps
-from engine.n4sid.system import System, with_floor
+from engine.n4sid.system import System
 from engine.numerics.kalman.state_space import filter_states
 from engine.progress import Monitor
 
 FILTER_CELLS = 1 << 21  # the full filter may keep a few covariances for every row
 LEAST_INFLATION = 0.25
+_MOST_SPENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Estimate:
     system: System
     model: StateSpaceModel
     log_likelihood: float
+    parameter_share: float  # of the outputs' values
     error: float  # the one-step mean square error, as a share of each output's variance
 
 
@@ -40,32 +41,19 @@ class Problem:
         errors = Innovations(system, record, record.stretches, system.state_covariance)
         variances = errors.covariance.diagonal()
         start, spread = _first_state(system, errors.starts[record.stretches.steps == 0])
-        optimism = self._optimism(system, errors)
-        inflation = np.maximum(optimism * variances / (system.steady.root**2).sum(axis=1), LEAST_INFLATION)
+        inflation = np.maximum(variances / (system.steady.root**2).sum(axis=1), LEAST_INFLATION)
         model = self._model(system, start, system.steady.P + spread, inflation)
         if errors.settled and not has_gaps(self.data):
             change_of_units = errors.rows * float(np.log(record.units[record.inputs :]).sum())
             log_likelihood = errors.log_likelihood(start, spread) - change_of_units
         else:
             log_likelihood = self._filtered_likelihood(model)
-        return Estimate(system, model, log_likelihood, float((variances / record.output_sizes**2).sum()))
-
-    def _optimism(self, system: System, errors: Innovations) -> Array | float:
-        """Each output's error variance on new data, over that on the record.
-
-        With fewer states than outputs, B, K and the starts act only within the range of C. They flatter the
-        errors there far more than the rest, which only C, D and the offset can reach.
-        """
-        (p, m), d, centred = system.D.shape, system.active, self.record.centred
-        parameters = system.parameters(self.options.feedthrough, centred)
-        if not 0 < d < p:
-            return errors.optimism(parameters)
-        root = cholesky(with_floor(errors.covariance, self.record.output_sizes))
-        seen = root @ np.linalg.qr(invert_lower(root) @ system.C[:, :d]).Q
-        share = (seen**2).sum(axis=1) / (root**2).sum(axis=1)
-        direct = d + m * self.options.feedthrough + centred
-        inside = errors.optimism(parameters - (p - d) * direct, directions=d)
-        return share * inside + (1 - share) * akaike_ratio(errors.rows, direct)
+        # What is spent on the starts flatters the errors, but is not carried to new data.
+        spent = system.parameters(self.options.feedthrough, record.centred) + errors.spent / 2
+        share = min(spent / (errors.rows * len(variances)), _MOST_SPENT)
+        return Estimate(
+            system, model, log_likelihood, share, float((variances / record.output_sizes**2).sum())
+        )
 
     def _model(self, system: System, start: Array, covariance: Array, inflation: Array) -> StateSpaceModel:
         record, d, m = self.record, len(start), self.record.inputs

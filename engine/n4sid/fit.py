@@ -88,6 +88,7 @@ def _diagnostics(
         sparsity=1 - nonzeros / system.A.size,
         warnings=warnings,
         free_parameters=system.parameters(problem.options.feedthrough, record.centred) + noise_parameters,
+        parameter_share=np.full(record.outputs, outcome.estimate.parameter_share),
         criterion=None if choice.path is None else CRITERION,
         path=choice.path,
         singular_values=choice.subspace.singular_values,

@@ -61,12 +61,9 @@ class Innovations:
         """(p, p) the mean of error · errorᵀ, in working units."""
         return self._root @ self._scatter @ self._root.T / self.rows
 
-    def optimism(self, parameters: float = 0.0, directions: int | None = None) -> float:
-        """The ratio of the noise on new data to `covariance`, once the starts and `parameters` are fitted.
-
-        They act on that many `directions` of the outputs: by default, all.
-        """
-        return akaike_ratio(self.rows * (directions or len(self._root)), parameters, self.spent)
+    def optimism(self) -> float:
+        """The ratio of the noise to `covariance`, which the fitted starts flatter."""
+        return 1 / max(1 - self.spent / (self.rows * len(self._root)), 0.1)
 
     def log_likelihood(self, mean: Array, spread: Array) -> float:
         """In working units, if each stretch starts in N(mean, P + spread). Exact when `settled`."""
@@ -93,11 +90,6 @@ class Innovations:
             information, done = information + effects.T @ effects, length
             values, vectors = spectrum(information)
             yield _Group(slice(None) if single else self._shown == length, root @ vectors, values)
-
-
-def akaike_ratio(values: int, parameters: float, spent: float = 0.0) -> float:
-    """Final prediction error over training error. What is `spent` on starts is not carried to new data."""
-    return (values + parameters) / max(values - parameters - spent, 0.1 * values)
 
 
 @kernel

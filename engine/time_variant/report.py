@@ -17,9 +17,6 @@ from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Sums
 from engine.time_variant.tuning import Choice
 
-# While a row's parameters are under this share of its data, their error moves 90% coverage by under a point.
-_NEGLIGIBLE_SHARE = 0.05
-
 
 @dataclass(frozen=True)
 class Report:
@@ -55,6 +52,9 @@ class Report:
             sparsity=1 - nonzeros / penalised.size,
             warnings=tuple(self._notices()),
             free_parameters=self._free_parameters(),
+            parameter_share=self._degrees() / self.sample.cells
+            if self.options.precision_is_estimated
+            else None,
             optimality=estimate.optimality,
             lambda_max=lambda_max,
             change_points=describe_changes(
@@ -107,7 +107,7 @@ class Report:
             intercept=found.weights[:, :, -1] * scale,
             scale=scale,
             spread=self.y.spread,
-            inflation=self._inflation() if given is None else np.ones(len(scale)),
+            inflation=self._misfit() if given is None else np.ones(len(scale)),
             first_step=self.options.first_step,
             steps=data.steps,
             decay=self.penalty.decay.name if has_changes else None,
@@ -124,22 +124,11 @@ class Report:
         )
         return np.count_nonzero(delta, axis=(0, 2)) + float(max(design.intercepts, means))
 
-    def _inflation(self) -> Array:
-        """The error variance on new data, held-out or by generalised cross-validation, over the noise's."""
-        found, sums, design = self.estimate.parameters, self.estimate.sums, self.sample.design
-        if self.choice is not None and design.scarce:
-            variances = self.choice.trial.variances
-        else:
-            left = np.maximum(1 - self._degrees() / self.sample.cells, 1 / self.sample.cells)
-            variances = sums.residual_squares(found.weights) / sums.rows / left
-            variances /= np.where(left < 1 - _NEGLIGIBLE_SHARE, left, 1)
-        inflation = np.maximum(variances, self.noise.floor) / np.linalg.inv(found.precision).diagonal()
-        # A fit that nearly interpolates leaves no residual to learn from, and cannot beat the held-out noise.
-        return (
-            inflation
-            if self.noise.joint or self.choice
-            else np.maximum(inflation, self._degrees() > 0.75 * self.sample.cells)
-        )
+    def _misfit(self) -> Array:
+        """(n,) the variance of the fitted errors over the noise's."""
+        found, sums = self.estimate.parameters, self.estimate.sums
+        variances = np.maximum(sums.residual_squares(found.weights) / sums.rows, self.noise.floor)
+        return variances / np.linalg.inv(found.precision).diagonal()
 
     def _free_parameters(self) -> int:
         precision = self.estimate.parameters.precision

@@ -19,6 +19,12 @@ class Split:
     start: int  # the first step of `tested` that is held out: 0 for whole series
 
     @property
+    def description(self) -> str:
+        if self.start:
+            return f"the last {self.tested.steps - self.start} steps"
+        return f"{len(self.tested.lengths)} of the {len(self.tested.lengths) + len(self.training.lengths)} series"
+
+    @property
     def rows(self) -> int:
         return int(np.maximum(self.tested.lengths - self.start, 0).sum())
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import engine
-from engine.analysis.diagnostics import with_diagnostics
 from engine.analysis.stability import spectrum
+from engine.validate.fitted_rows import with_checks
 from tests.engine.analysis.reference import MODELS, state_space, time_variant, var_model
 
 
@@ -19,7 +19,7 @@ def diagnosed(model, y, u=None, **set_by_family):
     given = {"converged": True, "stop_reason": "direct", "iterations": 0, "nonzeros": 0, "sparsity": 0}
     diagnostics = engine.Diagnostics(trace=np.zeros(0), **given | set_by_family)
     loss = engine.Loss(log_likelihood=-100, nll=0, penalty=0, objective=0)
-    return with_diagnostics(engine.Fit(model, loss, diagnostics, None), data).diagnostics
+    return with_checks(engine.Fit(model, loss, diagnostics, None), data, calibrated=False).diagnostics
 
 
 def codes(result):
