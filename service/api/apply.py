@@ -33,18 +33,18 @@ def _endpoint(analysis: Analysis) -> Callable[..., Awaitable[Response]]:
     """FastAPI learns what a route takes from its function's signature, so each form has its own."""
     asked = _request_of(analysis)
     required = any(field.is_required() for field in asked.model_fields.values())
-    default: Any = ... if required else None
+    Body, default = (asked, ...) if required else (asked | None, None)
 
     async def get(request: Request, fit: str, query: Annotated[asked, Query()]) -> Response:  # type: ignore[valid-type]
         return await _answer(analysis, request, fit, query, getattr(query, "format", "json"))
 
-    async def post(request: Request, fit: str, body: asked = default) -> Response:  # type: ignore[valid-type]
+    async def post(request: Request, fit: str, body: Body = default) -> Response:  # type: ignore[valid-type]
         return await _answer(analysis, request, fit, body or asked(), "json")
 
     async def post_for_items(
         request: Request,
         fit: str,
-        body: asked = default,  # type: ignore[valid-type]
+        body: Body = default,  # type: ignore[valid-type]
         format: Format = "json",
     ) -> Response:
         return await _answer(analysis, request, fit, body or asked(), format)

@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 import engine
+from engine.data.time import Times
 from service.readers import Layout
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Nested = Annotated[list, WithJsonSchema({"type": "array", "items": {"type": ["number", "null", "array"]}})]
+Stamps = Annotated[
+    list,
+    WithJsonSchema(
+        {"type": "array", "items": {"type": "array", "items": {"type": ["string", "number", "null"]}}}
+    ),
+]
 
 
 class Sparse(BaseModel):
@@ -44,6 +51,8 @@ def schema_of(record: type, partial: bool = False) -> type[BaseModel]:
 
 def _in_json(hint: Any) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
+    if hint == Times:
+        return Stamps
     if np.ndarray in (hint, origin) or origin is NDArray:  # an alias of its own in newer numpy
         return Nested
     if origin in (Union, types.UnionType):

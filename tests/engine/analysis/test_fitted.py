@@ -64,7 +64,7 @@ def test_intervals_hold_further_ahead_where_the_noise_is_correlated(options, ser
     truth = state_space(0, p=10, d=3)
     fit = engine.fit(*draw(truth, series, steps, seed=0), **options)
     y, _ = draw(truth, 6000 // steps, steps, seed=1)
-    found = engine.score(fit, y, horizons=[5])
+    found = engine.score(fit, y, horizons=[5], origin=0)  # fresh runs, which continue nothing
     assert 0.86 < found.k_step[0].coverage.mean() < 0.94
 
     plain = replace(fit.model, inflation_ahead=None)
