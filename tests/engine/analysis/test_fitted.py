@@ -69,7 +69,7 @@ def test_intervals_hold_further_ahead_where_the_noise_is_correlated(options, ser
 
     plain = replace(fit.model, inflation_ahead=None)
     wide, narrow = (engine.forecast(model, y, horizon=10) for model in (fit, plain))
-    factors = np.append(fit.model.inflation_ahead, [fit.model.inflation_ahead[-1]] * 2)
+    factors = np.append(fit.model.inflation_ahead, [fit.model.inflation_ahead[-1]] * 10)[:10]
     assert factors[0] == 1
     assert_allclose(wide.upper - wide.mean, (narrow.upper - narrow.mean) * np.sqrt(factors)[:, None])
 
