@@ -44,6 +44,9 @@ from .result import EstimationError as EstimationError
 from .result import Fit as Fit
 from .result import Loss as Loss
 from .result import Notice as Notice
+from .studies.records import Backtest as Backtest
+from .studies.table import STUDIES as STUDIES
+from .studies.table import parse_study as parse_study
 from .synthetic import SyntheticOptions as SyntheticOptions
 from .synthetic import generate as generate
 from .warm_up import warm_up as warm_up

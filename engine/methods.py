@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
 from pydantic import ValidationError
@@ -15,7 +15,7 @@ from engine.em.options import EmOptions
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
 from engine.numerics import threads
-from engine.options import FitOptions
+from engine.options import FitOptions, Options
 from engine.progress import Monitor, Progress
 from engine.time_variant.options import L1LdsOptions, LdsOptions, StLdsOptions
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from engine.validate.splits import Split
 
 Listener = Callable[[Progress], None]
+Parsed = TypeVar("Parsed", bound=Options)
 
 
 class Family(Protocol):
@@ -183,19 +184,24 @@ def memory_needed(data: Data, options: FitOptions) -> int:
 
 def parse_options(given: Mapping[str, Any]) -> FitOptions:
     """Validate a method's options, or raise InputError naming each one that is wrong."""
-    method = given.get("method")
-    if not isinstance(method, str) or method not in METHODS:
-        problem = "is required" if method is None else f"cannot be {_brief(method)}"
-        raise InputError(f"`method` {problem}. Use one of {listed(list(METHODS))}.")
-    schema = METHODS[method].options
+    return parse_choice("method", {name: method.options for name, method in METHODS.items()}, given)
+
+
+def parse_choice(key: str, schemas: Mapping[str, type[Parsed]], given: Mapping[str, Any]) -> Parsed:
+    """Validate by the one of `schemas` that `given[key]` names."""
+    choice = given.get(key)
+    if not isinstance(choice, str) or choice not in schemas:
+        problem = "is required" if choice is None else f"cannot be {_brief(choice)}"
+        raise InputError(f"`{key}` {problem}. Use one of {listed(list(schemas))}.")
+    schema = schemas[choice]
     try:
         return schema.model_validate({name: _plain(value) for name, value in given.items()})
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(schema, method, given, detail) for detail in error.errors())
+        problems = dict.fromkeys(_explain(schema, choice, given, detail) for detail in error.errors())
         raise InputError(" ".join(list(problems)[:5])) from None
 
 
-def _explain(schema: type[FitOptions], method: str, given: Mapping[str, Any], detail: Any) -> str:
+def _explain(schema: type[Options], method: str, given: Mapping[str, Any], detail: Any) -> str:
     if not detail["loc"]:
         return str(detail["msg"]).removeprefix("Value error, ")
     key = str(detail["loc"][0])

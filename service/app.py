@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from service import web
-from service.api import apply, datasets, document, fits, operations, problems, results
+from service.api import apply, datasets, document, fits, operations, problems, results, studies
 from service.api.gate import Gate
 from service.api.keys import Keys
 from service.api.metrics import RequestMetrics
@@ -28,7 +28,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.metrics = RequestMetrics()
     app.add_middleware(Gate, settings, Keys(settings), app.state.metrics)
-    for routes in datasets, fits, results, apply, operations:
+    for routes in datasets, fits, results, studies, apply, operations:
         app.include_router(routes.router)
     web.mount(app)
     app.openapi = cache(partial(document.openapi, app))  # type: ignore[method-assign]

@@ -29,7 +29,7 @@ def openapi(app: FastAPI) -> dict[str, Any]:
     known = document["components"]["schemas"]
     del known["HTTPValidationError"], known["ValidationError"]
     known["Problem"] = problems.Problem.model_json_schema()
-    for model in schemas.FIT_REQUESTS.values():
+    for model in *schemas.FIT_REQUESTS.values(), *schemas.STUDY_REQUESTS.values():
         known[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]

@@ -12,7 +12,7 @@ from service.api.routing import also_as, new_router
 
 router = new_router("fits")
 
-_MEDIA_TYPES = {"json": JSON, "npz": "application/octet-stream", "mat": "application/x-matlab-data"}
+MEDIA_TYPES = {"json": JSON, "npz": "application/octet-stream", "mat": "application/x-matlab-data"}
 _FIELDS = "Only these parts or fields, with commas between, as in `model.Delta,loss`."
 _FORM = "`natural`: a time-variant model as the parameters of an exponential family."
 
@@ -20,7 +20,7 @@ _FORM = "`natural`: a time-variant model as the parameters of an exponential fam
 @router.get(
     "/v1/fits/{fit}/result",
     response_model=schemas.Result,
-    responses=also_as(_MEDIA_TYPES["npz"], _MEDIA_TYPES["mat"]),
+    responses=also_as(MEDIA_TYPES["npz"], MEDIA_TYPES["mat"]),
 )
 async def get_result(
     request: Request,
@@ -31,7 +31,7 @@ async def get_result(
 ) -> Response:
     """The model, its loss, the diagnostics and the options as chosen. 409 until the fit has succeeded."""
     service, owner = caller(request)
-    wanted = [name.strip() for listed in fields or [] for name in listed.split(",") if name.strip()]
+    wanted = wanted_fields(fields)
     if (format, form) == ("json", "standard"):
         return streamed(await service.with_blobs(lambda: service.store.result(owner, fit)[0].json(wanted)))
     result, _ = await service.result(owner, fit)
@@ -39,6 +39,10 @@ async def get_result(
         request,
         exports.write_result,
         *(result, wanted, format, form == "natural", service.settings.max_memory),
-        media_type=_MEDIA_TYPES[format],
+        media_type=MEDIA_TYPES[format],
         headers=None if format == "json" else attachment(f"{fit}.{format}"),
     )
+
+
+def wanted_fields(fields: list[str] | None) -> list[str]:
+    return [name.strip() for listed in fields or [] for name in listed.split(",") if name.strip()]

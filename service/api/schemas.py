@@ -5,7 +5,7 @@ import types
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache, reduce
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,6 +104,11 @@ class Fit(BaseModel):
     finished_at: datetime | None
 
 
+class Study(Fit):
+    fit: str
+    kind: str
+
+
 class Page(BaseModel):
     next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
 
@@ -114,6 +119,10 @@ class Datasets(Page):
 
 class Fits(Page):
     items: list[Fit]
+
+
+class Studies(Page):
+    items: list[Study]
 
 
 class Method(BaseModel):
@@ -149,6 +158,22 @@ _optional_parts: dict[str, Any] = {
 Result = create_model(
     "Result", __doc__="Every field is present, unless `fields` narrows it.", **_optional_parts
 )
+
+if TYPE_CHECKING:
+    StudyKind = str
+else:
+    StudyKind = Literal[*engine.STUDIES]
+StudyResult: Any = reduce(operator.or_, (schema_of(kind.result, True) for kind in engine.STUDIES.values()))
+STUDY_REQUESTS: dict[str, type[BaseModel]] = {
+    name: create_model(
+        kind.arguments.__name__.replace("Arguments", "Request"),
+        __base__=kind.arguments,
+        __doc__=kind.title,
+        fit=(str, Field(description="The id of a fit that has succeeded.")),
+        kind=(Literal[name], ...),  # type: ignore[arg-type]
+    )
+    for name, kind in engine.STUDIES.items()
+}
 
 # One request for each method: its options, and the dataset.
 FIT_REQUESTS: dict[str, type[BaseModel]] = {

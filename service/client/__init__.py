@@ -2,8 +2,10 @@
 
 from service.client.client import Client
 from service.client.connection import ServiceError
-from service.client.fit import Fit, FitFailedError
+from service.client.fit import Fit
+from service.client.job import FitFailedError
 from service.client.records import Dataset, Forecast, Result, Score, Status
+from service.client.study import Study
 
 __all__ = [
     "Client",
@@ -15,4 +17,5 @@ __all__ = [
     "Score",
     "ServiceError",
     "Status",
+    "Study",
 ]

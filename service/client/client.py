@@ -1,7 +1,6 @@
 """The client's front door: datasets, and starting fits."""
 
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -12,8 +11,10 @@ import httpx
 from engine.data.series import Array
 from service.client.bodies import body_of
 from service.client.connection import Connection, without_none
-from service.client.fit import LONGEST_WAIT, Fit, Watcher, id_of
+from service.client.fit import Fit, id_of
+from service.client.job import LONGEST_WAIT, Watcher
 from service.client.records import Dataset, Record, Status
+from service.client.study import Study
 
 CHUNK_BYTES = 1 << 20
 PAGE_SIZE = 100
@@ -99,20 +100,24 @@ class Client:
         """Newest first."""
         return (Fit(self.connection, Status.of(item)) for item in self._pages("v1/fits"))
 
-    def _submit(self, dataset: Dataset | str, options: dict[str, Any], wait: int) -> Fit:
-        body = {
-            "dataset": id_of(dataset),
-            **{name.removesuffix("_"): value for name, value in options.items()},
-        }
-        # Every retry carries the same key, so a reply that is lost never costs a second fit.
-        headers = {"Idempotency-Key": uuid.uuid4().hex, "Prefer": f"wait={wait}"}
-        return Fit(self.connection, Status.of(self.connection.post("v1/fits", body, headers)))
+    def get_study(self, study_id: str) -> Study:
+        return Study(
+            self.connection, Status.of(self.connection.get(f"v1/studies/{quote(study_id, safe='')}"))
+        )
 
-    def _pages(self, path: str) -> Iterator[dict[str, Any]]:
-        page = self.connection.get(path, limit=PAGE_SIZE)
+    def studies(self, fit: Fit | str | None = None) -> Iterator[Study]:
+        """All, or those of one fit. Newest first."""
+        items = self._pages("v1/studies", fit=fit.id if isinstance(fit, Fit) else fit)
+        return (Study(self.connection, Status.of(item)) for item in items)
+
+    def _submit(self, dataset: Dataset | str, options: dict[str, Any], wait: int) -> Fit:
+        return Fit.submitted(self.connection, {"dataset": id_of(dataset), **options}, wait)
+
+    def _pages(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:
+        page = self.connection.get(path, limit=PAGE_SIZE, **query)
         yield from page["items"]
         while page["next"]:
-            page = self.connection.get(path, limit=PAGE_SIZE, after=page["next"])
+            page = self.connection.get(path, limit=PAGE_SIZE, after=page["next"], **query)
             yield from page["items"]
 
 

@@ -1,10 +1,10 @@
-"""Delivery through a Dask scheduler. A task carries only a fit's id, and Dask drops repeats by its key."""
+"""Delivery through a Dask scheduler. A task carries only a job's id, and Dask drops repeats by its key."""
 
 import logging
+from asyncio import CancelledError
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from dask.task_spec import Task
 from distributed import Client, Future, Security, fire_and_forget
@@ -62,7 +62,10 @@ class ClusterDelivery:
                 client.close(timeout=1)
 
     def _submit(self, client: Client, offered: dict[str, Future], fit: str, turn: int) -> None:
-        def forget(_: Any) -> None:
+        def forget(done: Future) -> None:
+            with suppress(Exception, CancelledError):  # the housekeeping offers whatever is missed here
+                for following in done.result(_TIMEOUT_SECONDS):
+                    self.offer(*following)
             # Once no replica holds the key, the scheduler forgets it, and a new offer runs even after an error.
             offered.pop(fit).release()
             self._changed(fit)

@@ -13,6 +13,7 @@ from service import logs
 from service.errors import FolderInUseError, StartError
 from service.jobs.runner import Runner
 from service.settings import Settings
+from service.storage.fits import Offer
 from service.storage.store import Store
 
 _HOUSEKEEPING_SECONDS = 30
@@ -20,8 +21,8 @@ _starting = threading.Lock()
 _runner: Runner | None = None
 
 
-def run_fit(fit: str) -> None:
-    _runner_of(get_worker()).run(fit)
+def run_fit(fit: str) -> list[Offer]:
+    return _runner_of(get_worker()).run(fit)
 
 
 def dask_setup(worker: Any) -> None:

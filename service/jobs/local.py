@@ -55,7 +55,8 @@ class LocalDelivery:
     def _work(self) -> None:
         while fit := self._next():
             try:
-                self._runner.run(fit)
+                for following in self._runner.run(fit):
+                    self.offer(*following)
             except Exception as error:  # its row is still open, so it will be offered again
                 trace = None if isinstance(error, UnavailableError) else error
                 log("fit put off", logging.WARNING, trace, fit=fit, reason=str(error))

@@ -1,4 +1,4 @@
-"""Running one fit: claim its row, watch its child, and record how it ended."""
+"""Running a fit, a study's part or its combining: claim the row, watch its child, and record how it ended."""
 
 import logging
 import threading
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import orjson
@@ -13,11 +14,12 @@ import orjson
 from engine import FitError, FitTimeoutError, InputError, Progress
 from service import errors
 from service.errors import CrashError, DiskFullError, UnavailableError
-from service.jobs import fitting
+from service.jobs import fitting, studying
 from service.logs import log
 from service.settings import Settings
 from service.storage.files import ResultFile
-from service.storage.fits import FitRow
+from service.storage.fits import FitRow, Offer
+from service.storage.parts import pieces_of
 from service.storage.store import Store
 from service.workers.pool import Pool
 from service.workers.preparation import load_kernels
@@ -54,71 +56,96 @@ class Runner:
         self._admission = threading.Lock()
         self._reserved: list[int] = []  # the estimated bytes of each fit that is running
 
-    def run(self, fit: str) -> None:
-        """Return once the fit has ended, or is no longer this runner's."""
-        again = True
-        while again and not self._leaving.is_set():
+    def run(self, job: str) -> list[Offer]:
+        """Return once the job has ended, or is no longer this runner's, with any job that it has made ready."""
+        following = None
+        while following is None and not self._leaving.is_set():
             with self.pool.borrow(lambda _: None) as child:
-                if (run := self._store.fits.claim(fit)) is None:
-                    return
-                again = self._attempt(run, child)
-                self._changed(fit)
+                if (run := self._store.fits.claim(job)) is None:
+                    break
+                following = self._attempt(run, child)
+                self._changed(run.parent if run.role == "part" else job)
+            if run.role == "study":
+                self._store.try_to_collect_garbage()  # the files of its parts
+        return following or []
 
     def leave(self) -> None:
         """Stop the running fits, which go back to the queue."""
         self._leaving.set()
         self.pool.close()
 
-    def _attempt(self, run: FitRow, child: Process) -> bool:
-        """Whether the fit should be tried again."""
-        note = partial(log, fit=run.id, method=run.method, attempt=run.attempt)
-        note("fit started", pid=child.pid)
+    def _attempt(self, run: FitRow, child: Process) -> list[Offer] | None:
+        """What follows, or None if the job should be tried again."""
+        role, noun = run.role, "fit" if run.role == "fit" else "study"
+        ids = {role: run.id} | ({"study": run.parent} if role == "part" else {})
+        note = partial(log, **ids, method=run.method, attempt=run.attempt)
+        note(f"{role} started", pid=child.pid)
         fits = self._store.fits
         try:
             if run.losses >= MOST_LOSSES:
-                raise FitError(f"The server was lost {run.losses} times while it ran this fit.")
-            self._fit(run, child)
-            note("fit succeeded", seconds=round(time.time() - run.started_at, 4))
+                raise FitError(f"The server was lost {run.losses} times while it ran this {noun}.")
+            following = self._complete(run, child)
+            note(f"{role} succeeded", seconds=round(time.time() - run.started_at, 4))
+            return following
         except Exception as error:
-            if isinstance(error, _StoppedError) or self._leaving.is_set():
-                note("fit stopped")
+            if isinstance(error, _StoppedError | errors.NotFoundError) or self._leaving.is_set():
+                note(f"{role} stopped")
                 self._recorded(fits.release, run)
             elif isinstance(error, CrashError) and run.crashes + 1 < MOST_CRASHES:
-                note("fit crashed", logging.WARNING, reason=str(error))
-                return self._recorded(fits.release, run, True)
+                note(f"{role} crashed", logging.WARNING, reason=str(error))
+                return None if self._recorded(fits.release, run, True) else []
             else:
-                code, message = _explained(error)
-                note("fit failed", logging.WARNING, error if code == "internal" else None, code=code)
+                code, message = _explained(error, noun)
+                note(f"{role} failed", logging.WARNING, error if code == "internal" else None, code=code)
                 self._recorded(fits.fail, run, code, message)
-        return False
+        return []
 
-    def _fit(self, run: FitRow, child: Process) -> None:
+    def _complete(self, run: FitRow, child: Process) -> list[Offer]:
         store, watch = self._store, partial(self._watch, run)
+
+        def share() -> None:
+            # BLAS's rounding depends on its threads, and a study's result must not depend on what else runs.
+            child.use_threads(self._threads() if run.role == "fit" else 1)
 
         def watch_and_share(progress: Any) -> None:
             watch(progress)
-            child.use_threads(self._threads())
+            share()
 
         timeout = orjson.loads(run.options).get("timeout")
         seconds = timeout + _GRACE_SECONDS if timeout else self._settings.max_seconds
-        dataset = self._patiently(watch, store.files_of, run.dataset)
-        with self._memory(run.memory, watch), store.scratch.file() as path:
-            result = ResultFile(path)
-            child.use_threads(self._threads())
-            try:
-                limits = Limits(seconds, self._settings.max_memory)
-                child.call(fitting.fit, (dataset, run.options, result), limits, watch_and_share)
-            except errors.TimeLimitError:
-                if timeout:
-                    raise FitTimeoutError(
-                        f"The fit ran past its `timeout` of {timeout:g} s. Raise it."
-                    ) from None
-                raise
-            self._patiently(watch, store.put_result, run, result)
+        with store.scratch.file() as path:
+            function, arguments = self._patiently(watch, self._work, run, path)
+            with self._memory(run.memory, watch):
+                share()
+                try:
+                    limits = Limits(seconds, self._settings.max_memory)
+                    done = child.call(function, arguments, limits, watch_and_share)
+                except errors.TimeLimitError:
+                    if timeout:
+                        raise FitTimeoutError(
+                            f"The fit ran past its `timeout` of {timeout:g} s. Raise it."
+                        ) from None
+                    raise
+            self._patiently(watch, store.put_result, run, path)
+        if run.role == "part":
+            following = self._recorded(store.fits.finish_part, run, done)
+        else:
+            following = [] if self._recorded(store.fits.succeed, run) else None
         # A commit can take effect although its reply is lost, and its repeat then changes nothing.
-        if not self._recorded(store.fits.succeed, run) and store.fits.status_of(run) != "succeeded":
+        if following is None and store.fits.status_of(run) != "succeeded":
             store.drop_result(run)
             raise _StoppedError
+        return following or []
+
+    def _work(self, run: FitRow, target: Path) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """What the child should call to write the job's result to `target`."""
+        dataset = self._store.files_of(run.dataset)
+        if run.role == "fit":
+            return fitting.fit, (dataset, run.options, ResultFile(target))
+        source = studying.Source(dataset, self._store.studied_fit(run), run.options)
+        if run.role == "part":
+            return studying.run_part, (source, pieces_of(run), target)
+        return studying.combine, (source, self._store.part_files(run), target)
 
     def _watch(self, run: FitRow, progress: Progress | None) -> None:
         fits, held = self._store.fits, True
@@ -160,7 +187,7 @@ class Runner:
                 self._leaving.wait(_RETRY_SECONDS)
                 watch(None)
 
-    def _recorded(self, change: Callable[..., bool], *arguments: Any) -> bool:
+    def _recorded(self, change: Callable[..., Value], *arguments: Any) -> Value:
         """Write to the row, as soon as the database allows."""
         while True:
             try:
@@ -170,12 +197,15 @@ class Runner:
                     raise
 
 
-def _explained(error: Exception) -> tuple[str, str]:
+def _explained(error: Exception, noun: str) -> tuple[str, str]:
     if errors.is_disk_full(error):
         return "disk_full", str(DiskFullError())
     if isinstance(error, CrashError):
-        return "crashed", f"The fit crashed {MOST_CRASHES} times. {error}"
+        return "crashed", f"The {noun} crashed {MOST_CRASHES} times. {error}"
     for kind, code in _FAILURES.items():
         if isinstance(error, kind):
             return code, str(error)
-    return "internal", "The fit met a fault in ldsfit. The server's log has the details, under the fit's id."
+    return (
+        "internal",
+        f"The {noun} met a fault in ldsfit. The server's log has the details, under the {noun}'s id.",
+    )

@@ -1,7 +1,6 @@
-"""The records of fits. The row is the truth about a job: every change of state is one guarded UPDATE."""
+"""The records of fits and studies. The row is the truth about a job: every change of state is one guarded UPDATE."""
 
 import time
-import uuid
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
@@ -10,23 +9,32 @@ from sqlalchemy import Connection, Row, bindparam, case, exc, func, select, upda
 
 from service.errors import BusyError, NotFoundError
 from service.results import to_json
+from service.storage import parts
 from service.storage.database import Database, as_id
+from service.storage.removal import delete_parts
 from service.storage.tables import fits, totals
 
 OPEN = ("queued", "running")
 BUCKET_SECONDS = (0.01, 0.1, 1, 10, 60, 600, 3600)
 FitRow = Row[Any]
+Offer = tuple[str, int]  # the id and turn of a job that can be run
+PLURALS = {"fit": "fits", "study": "studies"}
 
 # Statements on the path of every fit are built once.
 _is_open = (fits.c.status == "queued") | (fits.c.status == "running")
 _is_this = fits.c.id == bindparam("fit")
 _is_owned = fits.c.owner == bindparam("by")
+_has_role = fits.c.role == bindparam("as_role")
+_was_asked_for = fits.c.role != "part"
 _is_held = _is_this & (fits.c.status == "running") & (fits.c.attempt == bindparam("held"))
-_GET = select(fits).where(_is_this, _is_owned)
+_GET = select(fits).where(_is_this, _is_owned, _has_role)
 _BY_KEY = select(fits).where(fits.c.idempotency_key == bindparam("key"))
 _STATE = select(fits.c.status, fits.c.attempt).where(_is_this)
 _QUEUE = select(
-    func.count().filter(_is_owned), func.max(fits.c.turn).filter(_is_owned), func.min(fits.c.turn)
+    func.count().filter(_is_owned, _was_asked_for).label("unfinished"),
+    func.max(fits.c.turn).filter(_is_owned, _was_asked_for).label("last_asked"),
+    func.max(fits.c.turn).filter(_is_owned).label("last"),
+    func.min(fits.c.turn).label("first"),
 ).where(_is_open)
 _INSERT = fits.insert().returning(fits)
 _CLAIM = (
@@ -35,11 +43,15 @@ _CLAIM = (
     .values(
         status="running",
         attempt=fits.c.attempt + 1,
-        losses=fits.c.losses + case((fits.c.status == "running", 1), else_=0),
+        losses=fits.c.losses + case(((fits.c.status == "running") & (fits.c.attempt > 0), 1), else_=0),
+        # A study has been running since its first part was claimed.
+        started_at=func.coalesce(case((fits.c.role == "study", fits.c.started_at)), bindparam("now")),
     )
     .returning(fits)
 )
 _UPDATE_HELD = update(fits).where(_is_held)
+_UPDATE_QUEUED = update(fits).where(_is_this, fits.c.status == "queued")
+_LOCK_OPEN = select(fits).where(_is_this, _is_open).with_for_update()
 
 
 class Fits:
@@ -51,62 +63,97 @@ class Fits:
             set_={"runs": totals.c.runs + 1, "seconds": totals.c.seconds + count.excluded.seconds},
         )
 
-    def add(self, owner: str, key: str | None, most_open: int, **columns: Any) -> FitRow:
-        """Queue a fit, or return the one that a simultaneous request has just made with this key."""
+    def add(self, owner: str, key: str | None, most_open: int, width: int = 1, **columns: Any) -> FitRow:
+        """Queue a job, or return the one that a simultaneous request has just made with this key.
+
+        Up to `width` workers can run a study at once.
+        """
+        is_study = columns.get("role") == "study"
         try:
             with self._database.transaction() as connection:
-                unfinished, last, first = connection.execute(_QUEUE, {"by": owner}).one()
-                if unfinished >= most_open:
+                queue = connection.execute(_QUEUE, {"by": owner}).one()
+                if queue.unfinished >= most_open:
                     raise BusyError(
-                        f"You have {unfinished:,} unfinished fits, which is the limit (`max_queued`). Wait for "
-                        "some to end, or cancel them."
+                        f"You have {queue.unfinished:,} unfinished fits and studies, which is the limit "
+                        "(`max_queued`). Wait for some to end, or cancel them."
                     )
-                # An owner's fits take successive turns, and a newcomer starts at the front: so owners alternate.
-                columns |= {"turn": (first or 0) if last is None else last + 1, "status": "queued"}
-                columns |= {"id": uuid.uuid4().hex, "owner": owner, "idempotency_key": key}
-                columns |= {"attempt": 0, "crashes": 0, "losses": 0, "created_at": time.time()}
-                return connection.execute(_INSERT, columns).one()
+                # An owner's jobs take successive turns, and a newcomer starts at the front: so owners alternate.
+                # A fit does not line up behind its owner's parts.
+                last = queue.last if is_study else queue.last_asked
+                turn = (queue.first or 0) if last is None else last + 1
+                columns |= {"pieces_done": 0} if is_study else {"turn": turn}
+                row = connection.execute(
+                    _INSERT, parts.new_job(owner=owner, idempotency_key=key, **columns)
+                ).one()
+                if is_study:
+                    parts.deal(connection, row, width, turn)
+                return row
         except exc.IntegrityError:
             if key and (earlier := self.by_key(key)):
                 return earlier
-            raise NotFoundError("The dataset has just been deleted. Upload it again.") from None
+            raise NotFoundError(
+                "The fit has just been deleted. Submit it again."
+                if is_study
+                else "The dataset has just been deleted. Upload it again."
+            ) from None
 
-    def get(self, owner: str, fit: str) -> FitRow:
-        if row := self._database.row(_GET, fit=as_id(fit), by=owner):
+    def get(self, owner: str, job: str, role: str = "fit") -> FitRow:
+        if row := self._database.row(_GET, fit=as_id(job), by=owner, as_role=role):
             return row
-        raise NotFoundError(f"There is no fit {fit[:60]!r}. GET /v1/fits lists yours.")
+        raise NotFoundError(f"There is no {role} {job[:60]!r}. GET /v1/{PLURALS[role]} lists yours.")
 
     def by_key(self, key: str) -> FitRow | None:
         return self._database.row(_BY_KEY, key=key)
 
     def page(
-        self, owner: str, limit: int, after: int | None, dataset: str | None, status: str | None
+        self,
+        owner: str,
+        limit: int,
+        after: int | None,
+        dataset: str | None,
+        status: str | None,
+        role: str = "fit",
+        parent: str | None = None,
+        method: str | None = None,
     ) -> list[FitRow]:
-        query = select(fits).where(fits.c.owner == owner)
-        if dataset is not None:
-            query = query.where(fits.c.dataset == as_id(dataset))
-        if status is not None:
-            query = query.where(fits.c.status == status)
+        wanted = {"owner": owner, "role": role, "status": status, "method": method}
+        wanted |= {"dataset": dataset and as_id(dataset), "parent": parent and as_id(parent)}
+        query = select(fits).filter_by(**{name: value for name, value in wanted.items() if value is not None})
         return self._database.page(fits, query, limit, after)
 
-    def cancel(self, owner: str, fit: str) -> FitRow:
-        """A fit that has ended stays as it is."""
-        stop = update(fits).where(_is_this, _is_owned, _is_open).values(_ending("cancelled")).returning(fits)
+    def cancel(self, owner: str, job: str, role: str = "fit") -> FitRow:
+        """A job that has ended stays as it is."""
+        stop = update(fits).where(_is_this, _is_owned, _has_role, _is_open).values(_ending("cancelled"))
         with self._database.transaction() as connection:
-            if row := connection.execute(stop, {"fit": as_id(fit), "by": owner}).first():
-                self._add_to_totals(connection, row, "cancelled")
-        return row or self.get(owner, fit)
+            which = {"fit": as_id(job), "by": owner, "as_role": role}
+            if row := connection.execute(stop.returning(fits), which).first():
+                self._note(connection, row, ["cancelled"])
+        return row or self.get(owner, job, role)
 
-    def unfinished(self) -> Sequence[Row[Any]]:
-        """The id and turn of each, in the order in which they should run."""
-        return self._database.rows(
-            select(fits.c.id, fits.c.turn).where(_is_open).order_by(fits.c.turn, fits.c.number)
-        )
+    def unfinished(self, study: str | None = None) -> Sequence[Row[Any]]:
+        """The id and turn of each job that can be run, or of a study's parts, in the order in which they should."""
+        query = select(fits.c.id, fits.c.turn).where(_is_open, fits.c.turn.is_not(None))
+        if study:
+            query = query.where(fits.c.parent == study)
+        return self._database.rows(query.order_by(fits.c.turn, fits.c.number))
 
-    def claim(self, fit: str) -> FitRow | None:
-        """Start a new attempt, which shuts out any earlier one. None if the fit has ended or is gone."""
+    def parent_of(self, run: FitRow) -> FitRow | None:
+        return self._database.row(select(fits).where(_is_this), fit=run.parent)
+
+    def parts_of(self, study: FitRow) -> Sequence[Row[Any]]:
+        """The id and attempt of each."""
+        return self._database.rows(select(fits.c.id, fits.c.attempt).where(fits.c.parent == study.id))
+
+    def claim(self, job: str) -> FitRow | None:
+        """Start a new attempt, which shuts out any earlier one. None if the job has ended or is gone."""
         with self._database.transaction(durable=False) as connection:
-            return connection.execute(_CLAIM, {"fit": fit, "started_at": time.time()}).first()
+            run = connection.execute(_CLAIM, {"fit": job, "now": time.time()}).first()
+        if run and run.role == "part" and run.first_piece < run.stride:  # one of the first that were dealt
+            started = {"status": "running", "started_at": run.started_at}
+            with self._database.transaction(durable=False) as connection:  # apart, as a study is locked first
+                progress = parts.progress_of(0, run.pieces)
+                connection.execute(_UPDATE_QUEUED, {"fit": run.parent, "progress": progress, **started})
+        return run
 
     def status_of(self, run: FitRow) -> str | None:
         """The fit's status, or None if it is gone or has been claimed again since."""
@@ -124,35 +171,64 @@ class Fits:
     def succeed(self, run: FitRow) -> bool:
         return self._change(run, _ending("succeeded"), ["succeeded"])
 
+    def finish_part(self, run: FitRow, done: int) -> list[Offer] | None:
+        """Record that the first `done` of its pieces are stored, and return what follows. None unless it is held."""
+        with self._database.transaction(durable=False) as connection:
+            if not (study := self._study_held_by(connection, run, "succeeded")):
+                return None
+            last = connection.execute(_QUEUE, {"by": run.owner}).one().last
+            return parts.carry_on(connection, study, run, done, max(last or 0, run.turn) + 1)
+
     def fail(self, run: FitRow, code: str, message: str) -> bool:
-        error = to_json({"code": code, "message": message}).decode()
+        """A part takes its study with it."""
+        failure = {**_ending("failed"), "error": to_json({"code": code, "message": message}).decode()}
         outcomes = ["failed", "crashed"] if code == "crashed" else ["failed"]
-        return self._change(run, {**_ending("failed"), "error": error}, outcomes)
+        if run.role != "part":
+            return self._change(run, failure, outcomes)
+        with self._database.transaction() as connection:
+            if study := self._study_held_by(connection, run, "failed"):
+                connection.execute(update(fits).where(_is_this), {"fit": study.id, **failure})
+                self._note(connection, study, outcomes)
+        return study is not None
 
     def queue(self) -> Sequence[Row[Any]]:
-        """For each open status: how many fits have it, and when the oldest was created."""
+        """For each open status: how many fits and studies have it, and when the oldest was created."""
         summary = select(
             fits.c.status, func.count().label("depth"), func.min(fits.c.created_at).label("oldest")
         )
-        return self._database.rows(summary.where(_is_open).group_by(fits.c.status))
+        return self._database.rows(summary.where(_is_open, _was_asked_for).group_by(fits.c.status))
 
     def totals(self) -> Sequence[Row[Any]]:
         return self._database.rows(select(totals))
 
     def _change(self, run: FitRow, values: dict[str, Any], outcomes: list[str]) -> bool:
-        """Write only while this run holds the fit, and say whether it did."""
+        """Write only while this run holds the job, and say whether it did."""
         with self._database.transaction(durable=bool(outcomes)) as connection:
-            held = (
-                connection.execute(_UPDATE_HELD, {"fit": run.id, "held": run.attempt, **values}).rowcount > 0
-            )
-            for outcome in outcomes if held else []:
-                self._add_to_totals(connection, run, outcome)
+            if held := _written(connection, run, values):
+                self._note(connection, run, outcomes)
         return held
 
-    def _add_to_totals(self, connection: Connection, run: FitRow, outcome: str) -> None:
+    def _study_held_by(self, connection: Connection, part: FitRow, status: str) -> FitRow | None:
+        """Lock the study and end the part, if this run still holds it."""
+        study = connection.execute(_LOCK_OPEN, {"fit": part.parent}).first()
+        return study if study and _written(connection, part, _ending(status)) else None
+
+    def _note(self, connection: Connection, run: FitRow, outcomes: list[str]) -> None:
+        """Add to the totals. A study that has ended has no more use for its parts."""
+        if run.role == "study" and set(outcomes) - {"crashed"}:
+            delete_parts(connection, run.id)
         seconds = time.time() - run.started_at if run.started_at else 0.0
-        labels = {"method": run.method, "outcome": outcome, "bucket": bisect_left(BUCKET_SECONDS, seconds)}
-        connection.execute(self._count, {**labels, "runs": 1, "seconds": seconds})
+        for outcome in outcomes:
+            labels = {
+                "method": run.method,
+                "outcome": outcome,
+                "bucket": bisect_left(BUCKET_SECONDS, seconds),
+            }
+            connection.execute(self._count, {**labels, "runs": 1, "seconds": seconds})
+
+
+def _written(connection: Connection, run: FitRow, values: dict[str, Any]) -> bool:
+    return connection.execute(_UPDATE_HELD, {"fit": run.id, "held": run.attempt, **values}).rowcount > 0
 
 
 def _ending(status: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -21,6 +22,8 @@ from service.storage.blobs import FolderBlobs, Scratch
 from service.storage.database import Database, as_id
 from service.storage.files import DatasetFiles, ResultFile
 from service.storage.fits import FitRow, Fits
+from service.storage.removal import delete_jobs, discard, result_key
+from service.storage.study_files import PartFile, StudyFile
 from service.storage.tables import datasets, fits, garbage
 
 _is_owned_dataset = (datasets.c.id == bindparam("dataset_id")) & (datasets.c.owner == bindparam("by"))
@@ -92,43 +95,62 @@ class Store:
         try:
             with self.database.transaction() as connection:
                 if cascade:
-                    self._delete_fits(connection, fits.c.dataset == dataset)
+                    delete_jobs(connection, fits.c.dataset == dataset)
                 self._delete_datasets(connection, datasets.c.id == dataset)
         except exc.IntegrityError:
             raise ConflictError(
                 "The dataset has fits, which need it. Delete them first, or add `?cascade=true` to delete them "
                 "with it."
             ) from None
-        self._try_to_collect_garbage()
+        self.try_to_collect_garbage()
 
-    def put_result(self, run: FitRow, result: ResultFile) -> None:
+    def put_result(self, run: FitRow, file: Path) -> None:
         self.scratch.require_room()
-        self.blobs.put(_result_key(run.id, run.attempt), result.path)
+        self.blobs.put(result_key(run.id, run.attempt), file)
 
     def drop_result(self, run: FitRow) -> None:
-        self.blobs.delete(_result_key(run.id, run.attempt))
+        self.blobs.delete(result_key(run.id, run.attempt))
 
     def result(self, owner: str, fit: str) -> tuple[ResultFile, str]:
         """The result of a fit that has succeeded, and the id of its dataset."""
         row = self.fits.get(owner, fit)
-        if row.status != "succeeded":
-            advice = "GET the fit with `Prefer: wait=60` to wait for it"
-            if row.finished_at:
-                advice = "Its `error` says why" if row.error else "Submit it again"
-            raise ConflictError(f"The fit has no result: its status is {row.status}. {advice}.")
-        return ResultFile(self.blobs.path(_result_key(row.id, row.attempt))), row.dataset
+        return ResultFile(self._result_path(row)), row.dataset
 
-    def delete_fit(self, owner: str, fit: str) -> None:
-        self.fits.get(owner, fit)
-        with self.database.transaction() as connection:
-            self._delete_fits(connection, fits.c.id == fit)
-        self._try_to_collect_garbage()
+    def study_result(self, owner: str, study: str) -> StudyFile:
+        return StudyFile(self._result_path(self.fits.get(owner, study, "study")))
+
+    def studied_fit(self, run: FitRow) -> ResultFile:
+        """The result of the fit beneath a study or a part."""
+        row: FitRow | None = run
+        while row and row.role != "fit":
+            row = self.fits.parent_of(row)
+        if row is None:
+            raise NotFoundError("The study has been deleted.")
+        return ResultFile(self._result_path(row))
+
+    def part_files(self, study: FitRow) -> list[PartFile]:
+        return [PartFile(self.blobs.path(result_key(*part))) for part in self.fits.parts_of(study)]
+
+    def delete_job(self, owner: str, job: str, role: str = "fit", cascade: bool = False) -> None:
+        self.fits.get(owner, job, role)
+        which = (fits.c.id == job) | (fits.c.parent == job) if cascade else fits.c.id == job
+        try:
+            with self.database.transaction() as connection:
+                delete_jobs(connection, which)
+        except exc.IntegrityError:
+            raise ConflictError(
+                "The fit has studies. Delete them first, or add `?cascade=true` to delete them with it."
+            ) from None
+        self.try_to_collect_garbage()
 
     def expire(self, before: float) -> None:
-        """Delete the fits that ended before this time, and the datasets from before it that have no fits."""
+        """Delete the studies, fits and datasets from before this time, except those that something still needs."""
+        ended, studies = fits.c.finished_at < before, fits.alias()
+        unstudied = ~exists().where(studies.c.parent == fits.c.id)
         unused = ~exists().where(fits.c.dataset == datasets.c.id)
         with self.database.transaction() as connection:
-            self._delete_fits(connection, fits.c.finished_at < before)
+            delete_jobs(connection, ended & (fits.c.role == "study"))
+            delete_jobs(connection, ended & (fits.c.role == "fit") & unstudied)
             self._delete_datasets(connection, (datasets.c.created_at < before) & unused)
 
     def collect_garbage(self) -> bool:
@@ -141,7 +163,7 @@ class Store:
                 connection.execute(delete(garbage).where(garbage.c.key.in_(keys)))
         return len(keys) == _BATCH
 
-    def _try_to_collect_garbage(self) -> None:
+    def try_to_collect_garbage(self) -> None:
         with suppress(UnavailableError, DiskFullError):  # the housekeeping comes back to it
             self.collect_garbage()
 
@@ -150,28 +172,21 @@ class Store:
             return row
         raise NotFoundError(f"There is no dataset {dataset[:60]!r}. GET /v1/datasets lists yours.")
 
-    def _delete_fits(self, connection: Connection, which: Any) -> None:
-        gone = connection.execute(delete(fits).where(which).returning(fits.c.id, fits.c.attempt)).all()
-        self._discard(
-            connection, [_result_key(fit, n + 1) for fit, attempts in gone for n in range(attempts)]
-        )
+    def _result_path(self, row: FitRow) -> Path:
+        if row.status != "succeeded":
+            advice = f"GET the {row.role} with `Prefer: wait=60` to wait for it"
+            if row.finished_at:
+                advice = "Its `error` says why" if row.error else "Submit it again"
+            raise ConflictError(f"The {row.role} has no result: its status is {row.status}. {advice}.")
+        return self.blobs.path(result_key(row.id, row.attempt))
 
     def _delete_datasets(self, connection: Connection, which: Any) -> None:
         gone = connection.execute(delete(datasets).where(which).returning(datasets.c.id)).all()
-        self._discard(connection, [key for row in gone for key in _dataset_keys(row.id)])
-
-    def _discard(self, connection: Connection, keys: list[str]) -> None:
-        if keys:
-            connection.execute(garbage.insert(), [{"key": key} for key in keys])
+        discard(connection, [key for row in gone for key in _dataset_keys(row.id)])
 
 
 def _dataset_keys(dataset: str) -> tuple[str, str]:
     return f"{dataset}.npy", f"{dataset}.about"
-
-
-def _result_key(fit: str, attempt: int) -> str:
-    """Each attempt has its own, so a run that has been shut out cannot overwrite the one that counts."""
-    return f"{fit}.{attempt}.result"
 
 
 def _locked_folder(settings: Settings) -> FileLock:

@@ -26,6 +26,7 @@ datasets = Table(
     Index("datasets_by_owner", "owner", "number"),
 )
 
+# Every job: a fit, a study of a fit, or a part of a study.
 fits = Table(
     "fits",
     metadata,
@@ -33,9 +34,9 @@ fits = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("owner", Text, nullable=False),
     Column("dataset", Text, ForeignKey("datasets.id"), nullable=False),
-    Column("method", Text, nullable=False),
+    Column("method", Text, nullable=False),  # or a study's kind
     Column("status", Text, nullable=False),
-    Column("turn", BigInteger),  # its place in the fair order, while it is unfinished
+    Column("turn", BigInteger),  # its place in the fair order, while it is unfinished and can be run
     Column("memory", BigInteger, nullable=False),  # estimated bytes
     Column("attempt", Integer, nullable=False),  # only the run that holds the latest may write
     Column("crashes", Integer, nullable=False),  # runs whose process died
@@ -47,6 +48,13 @@ fits = Table(
     Column("progress", Text),  # JSON
     Column("error", Text),  # JSON
     Column("options", Text, nullable=False),  # JSON
+    Column("role", Text, nullable=False, server_default="fit"),  # "fit", "study" or "part"
+    Column("parent", Text, ForeignKey("fits.id")),  # a study's fit, or a part's study
+    Column("pieces", Integer),  # in the whole study
+    Column("pieces_done", Integer),  # of a study
+    Column("first_piece", Integer),  # of a part, which has every `stride`-th from there on
+    Column("stride", Integer),
+    Index("fits_by_parent", "parent", "number"),
     Index("fits_by_owner", "owner", "number"),
     Index("fits_by_dataset", "dataset", "number"),
     Index("fits_by_status", "status", "owner", "number"),

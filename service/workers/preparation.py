@@ -23,6 +23,7 @@ def load_kernels(scratch: Path, warm_up: bool) -> None:
     import_module("service.jobs.fitting")
     if not warm_up:
         return
+    import_module("service.jobs.studying").load_kinds()
     # One child compiles. The others wait, and then load side by side what it has cached.
     with FileLock(scratch / "compiling.lock"):
         if not (compiled := scratch / "compiled").exists():

@@ -17,8 +17,9 @@ from alembic.migration import MigrationContext
 import engine
 from service.errors import ConflictError, DiskFullError, NotFoundError, StartError, UnavailableError
 from service.settings import Settings
-from service.storage.bundle import read_bundle, write_bundle
+from service.storage.bundle import VERSION, read_bundle, write_bundle
 from service.storage.files import DatasetFiles
+from service.storage.parts import pieces_of
 from service.storage.store import Store
 from service.storage.tables import metadata
 from tests.service.calls import dense, walk
@@ -75,7 +76,7 @@ def test_data_of_every_stored_format_still_open(folder, tmp_path):
 def test_data_of_a_later_release_are_refused_and_left_alone(tmp_path):
     write_bundle(tmp_path / "bundle", {"a": 1})
     (tmp_path / "bundle").write_bytes(
-        (tmp_path / "bundle").read_bytes().replace(b"LDSFIT\x01", b"LDSFIT\x63")
+        (tmp_path / "bundle").read_bytes().replace(b"LDSFIT%c" % VERSION, b"LDSFIT\x63")
     )
     with pytest.raises(ConflictError, match="later release"):
         read_bundle(tmp_path / "bundle")
@@ -152,3 +153,42 @@ def test_an_s3_server_that_falls_silent_is_given_up(tmp_path, monkeypatch):
         }
         with opened(tmp_path, **settings) as store, pytest.raises(UnavailableError):
             store.check()
+
+
+def add_study(store, pieces, width):
+    dataset = add_dataset(store)
+    store.fits.succeed(store.fits.claim(fit := add_fit(store, dataset)))
+    columns = {"dataset": dataset, "method": "backtest", "options": "{}", "memory": 1, "pieces": pieces}
+    return store.fits.add("a", None, 100, width, role="study", parent=fit, **columns)
+
+
+@pytest.mark.parametrize(("pieces", "width"), [(1, 8), (23, 1), (23, 4), (23, 64)])
+def test_parts_cover_each_piece_once_before_the_study_runs(store, pieces, width):
+    study, random, covered = add_study(store, pieces, width), np.random.default_rng(0), []
+    while (waiting := [job for job, _ in store.fits.unfinished()]) != [study.id]:
+        assert len(waiting) <= width
+        job = random.choice(waiting)
+        lost, part = store.fits.claim(job), store.fits.claim(job)
+        done = pieces_of(part)[: random.integers(1, 4)]
+        assert store.fits.finish_part(lost, 1) is None
+        following = store.fits.finish_part(part, len(done))
+        covered += done
+    assert (sorted(covered), following[0][0]) == (list(range(pieces)), study.id)
+    assert (run := store.fits.claim(study.id)).losses == 0
+    assert store.fits.succeed(run)
+    assert not store.fits.parts_of(study)
+
+
+def test_a_fit_goes_ahead_of_waiting_parts(store):
+    study = add_study(store, 100, 8)
+    fit = add_fit(store, study.dataset)
+    assert [job for job, _ in store.fits.unfinished()].index(fit) == 1
+
+
+def test_retention_spares_a_fit_until_its_studies_go(store):
+    study = add_study(store, 3, 2)
+    store.expire(time.time())
+    assert store.fits.cancel("a", study.id, "study").status == "cancelled"
+    assert not store.fits.unfinished()
+    store.expire(time.time())
+    assert store.datasets("a", 10, None) == []

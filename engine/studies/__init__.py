@@ -1,0 +1,1 @@
+"""Studies: questions about a fit that take many refits to answer."""

@@ -1,0 +1,186 @@
+"""Forecasts from past origins, each by a model that was fitted to earlier steps alone.
+
+A piece is one refit, with the origins that use it. Refits start cold, and set their own intervals: the fit's
+model and calibration have seen every row.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.analysis.accuracy import relative_error
+from engine.analysis.applied import Applied
+from engine.analysis.baselines import OwnAR, carried_forward
+from engine.data.placement import times_at
+from engine.data.series import Array, Data, Indices, listed
+from engine.errors import FitError, InputError
+from engine.methods import Listener, parse_options, run
+from engine.options import FitOptions
+from engine.prepare.checks import filled_lengths
+from engine.result import Notice
+from engine.studies.origins import origins_of
+from engine.studies.records import Backtest, BaselineErrors, Errors, Forecasts
+from engine.studies.requests import BacktestArguments
+from engine.studies.table import Outcome, Subject
+
+_BASELINES = ("mean", "last_value", "own_ar")
+_CELL_BYTES = 8 * 16 + 4 * 24  # the outcomes, their join and the errors; then four arrays as text
+_WORTH_A_WARNING = 1.02  # the model's error over a baseline's
+
+
+def check(subject: Subject, arguments: BacktestArguments) -> None:
+    plan(subject, arguments)
+
+
+def memory_needed(subject: Subject, arguments: BacktestArguments) -> int:
+    origins, data = sum(map(len, plan(subject, arguments))), subject.data
+    return _CELL_BYTES * origins * len(data.lengths) * arguments.horizon * len(data.variables)
+
+
+def plan(subject: Subject, arguments: BacktestArguments) -> list[Indices]:
+    origins = origins_of(subject.data, _options(subject, arguments.retune), arguments)
+    every = int(arguments.refit) or len(origins)
+    return np.split(origins, range(every, len(origins), every))
+
+
+@np.errstate(over="ignore", invalid="ignore")  # an unstable refit is reported with the result
+def run_piece(
+    subject: Subject, arguments: BacktestArguments, piece: Indices, progress: Listener | None
+) -> Outcome:
+    data, horizon = subject.data, arguments.horizon
+    training = data.heads(int(piece[0]))
+    try:
+        fit = run(training, _options(subject, arguments.retune), progress)
+    except (InputError, FitError) as error:
+        raise type(error)(f"The refit on the steps before {piece[0]:,} failed. {error}") from None
+    own_ar, ends = OwnAR.fit(training), filled_lengths(data)
+    shape = len(piece), len(data.lengths), horizon, len(data.variables)
+    model = {name: np.full(shape, np.nan) for name in ("mean", "lower", "upper")}
+    baselines = {name: np.full(shape, np.nan) for name in _BASELINES}
+    for index, origin in enumerate(piece.tolist()):
+        live = np.flatnonzero(ends > origin)
+        series = data if len(live) == len(ends) else data.take_series(live)
+        known = series.heads(origin)
+        past = Applied(fit.model, known, 0, horizon)
+        inputs = past.planned(_inputs(series, origin, arguments) if data.inputs else None)
+        interval = past.interval_after(past.kind.forecast(past.model, past.data, inputs), arguments.level)
+        for name, values in model.items():
+            values[index, live] = getattr(interval, name)
+        baselines["mean"][index, live] = own_ar.mean
+        baselines["last_value"][index, live] = carried_forward(known, own_ar.mean)[
+            known.offsets[1:] - 1, None
+        ]
+        baselines["own_ar"][index, live] = own_ar.forecast(known, horizon)
+    return {"model": model, "baselines": baselines, "converged": bool(fit.diagnostics.converged)}
+
+
+@np.errstate(all="ignore")
+def combine(
+    subject: Subject, arguments: BacktestArguments, pieces: Sequence[Indices], outcomes: list[Outcome]
+) -> Backtest:
+    def joined(part: str, name: str) -> Array:
+        return np.concatenate([outcome[part][name] for outcome in outcomes])
+
+    data, origins = subject.data, np.concatenate(pieces)
+    steps = origins[:, None] + np.arange(arguments.horizon)
+    actual = np.stack([_at(data, data.y, ahead) for ahead in steps])
+    stamps = times_at(data, steps.ravel())
+    times = None if stamps is None else stamps.reshape(-1, *steps.shape).swapaxes(0, 1)
+    forecasts = Forecasts(
+        times=times, actual=actual, **{name: joined("model", name) for name in ("mean", "lower", "upper")}
+    )
+    cells = np.count_nonzero(~np.isnan(actual), axis=(0, 1))
+    result = Backtest(
+        variables=data.variables,
+        horizons=np.arange(1, arguments.horizon + 1),
+        origins=origins,
+        times=None if times is None else times[:, :, 0].T,
+        fitted_steps=np.concatenate([np.full(len(piece), piece[0]) for piece in pieces]),
+        level=arguments.level,
+        **vars(_errors(forecasts.mean, actual)),
+        coverage=((forecasts.lower <= actual) & (actual <= forecasts.upper)).sum(axis=(0, 1)) / cells,
+        cells=cells,
+        baselines=BaselineErrors(**{name: _errors(joined("baselines", name), actual) for name in _BASELINES}),
+        forecasts=forecasts,
+        warnings=(),
+    )
+    return replace(result, warnings=(*_verdicts(result, outcomes), *_hindsight(subject, arguments)))
+
+
+def _options(subject: Subject, retune: list[str]) -> FitOptions:
+    if not retune:
+        return subject.options
+    names, tunable = [name.removesuffix("_") for name in retune], _tunable(subject.options)
+    if unknown := [name[:60] for name in names if name not in tunable]:
+        raise InputError(f"`retune`: {listed(unknown)} cannot be `auto`. Choose from {listed(tunable, 20)}.")
+    return parse_options(subject.options.model_dump() | dict.fromkeys(names, "auto"))
+
+
+def _tunable(options: FitOptions) -> list[str]:
+    fields = type(options).model_fields.items()
+    names = [field.alias or name for name, field in fields if "'auto'" in repr(field.annotation)]
+    return [name for name in names if name != "calibrate"]  # whose `auto` does not look at the data
+
+
+def _at(data: Data, rows: Array, steps: Indices) -> Array:
+    """(N, steps, columns), with NaN past a series' end."""
+    within = steps < data.lengths[:, None]
+    return np.where(within[:, :, None], rows[np.where(within, data.offsets[:-1, None] + steps, 0)], np.nan)
+
+
+def _inputs(series: Data, origin: int, arguments: BacktestArguments) -> Array:
+    """(N, horizon, inputs). One that is not known holds its latest value, or else its mean before the origin."""
+    seen = series.heads(origin + arguments.horizon * (arguments.future_inputs == "recorded"))
+    before = series.heads(origin).u
+    mean = np.nansum(before, axis=0) / np.maximum(np.count_nonzero(~np.isnan(before), axis=0), 1)
+    filled = carried_forward(replace(seen, y=seen.u, variables=seen.inputs), mean)
+    steps = np.minimum(origin + np.arange(arguments.horizon), seen.lengths[:, None] - 1)
+    return filled[seen.offsets[:-1, None] + steps]
+
+
+def _errors(forecast: Array, actual: Array) -> Errors:
+    scored = ~np.isnan(actual)
+    misses, cells = np.where(scored, forecast - actual, 0.0), scored.sum(axis=(0, 1))
+    return Errors(
+        rmse=np.sqrt(np.square(misses).sum(axis=(0, 1)) / cells),
+        mae=np.abs(misses).sum(axis=(0, 1)) / cells,
+        bias=misses.sum(axis=(0, 1)) / cells,
+    )
+
+
+def _verdicts(result: Backtest, outcomes: list[Outcome]) -> Iterator[Notice]:
+    if not np.isfinite(result.rmse[result.cells > 0]).all():
+        yield Notice(
+            "forecast_overflows", "A refit is unstable, and its forecast overflows. Lower `horizon`."
+        )
+    losses = {}
+    for name in _BASELINES:
+        baseline = getattr(result.baselines, name).rmse
+        if (ratio := relative_error(result.rmse, baseline)) > _WORTH_A_WARNING:
+            losses[name] = f"{ratio - 1:.0%} above that of `{name}`"
+    if losses:
+        message = f"Over the variables and horizons, the model's RMSE is {' and '.join(losses.values())}."
+        yield Notice("loses_to_baseline", f"{message} Try a simpler model, or forecast with the baseline.")
+    if unfinished := sum(not outcome["converged"] for outcome in outcomes):
+        message = (
+            f"{unfinished} of the {len(outcomes)} refits did not converge. Raise the fit's `max_iterations`."
+        )
+        yield Notice("not_converged", message)
+
+
+def _hindsight(subject: Subject, arguments: BacktestArguments) -> Iterator[Notice]:
+    """All that a forecast may owe to the steps after its origin."""
+    used = _options(subject, arguments.retune).model_dump()
+    if held := [name for name in _tunable(subject.options) if used[name] not in ("auto", None)]:
+        yield Notice(
+            "settled_options",
+            f"Each refit takes {listed(held, 20)} from the fit. Any that the fit chose for itself has seen the steps "
+            "after the origins, which can flatter the model. Name it in `retune` to have each refit choose it.",
+        )
+    if subject.data.inputs and arguments.future_inputs == "recorded":
+        yield Notice(
+            "recorded_inputs",
+            "Each forecast is given the inputs that followed its origin, and the baselines are not. If those would "
+            "not have been known, set `future_inputs` to `held`.",
+        )

@@ -1,0 +1,85 @@
+"""The steps from which a backtest forecasts."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from engine.data.placement import times_at
+from engine.data.series import Data, Indices
+from engine.errors import InputError
+from engine.methods import check
+from engine.options import FitOptions
+from engine.prepare.checks import filled_lengths
+from engine.studies.requests import BacktestArguments
+
+_USUAL_COUNT = 20
+
+
+def origins_of(data: Data, options: FitOptions, arguments: BacktestArguments) -> Indices:
+    """Ascending. The options can be fitted to the steps before the first."""
+    steps, asked, horizon = int(filled_lengths(data).max()), arguments.origins, arguments.horizon
+    if horizon >= steps:
+        raise InputError(
+            f"`horizon` cannot be {horizon:,}: the longest series has {steps:,} steps. Lower it."
+        )
+    if not isinstance(asked, list):
+        return _spread(data, options, asked, steps, horizon)
+    origins = np.unique(_dated(data, asked) if isinstance(asked[0], str) else asked)
+    if origins[0] < 1 or origins[-1] >= steps:
+        wrong = origins[0] if origins[0] < 1 else origins[-1]
+        raise InputError(
+            f"`origins`: step {wrong:,} leaves nothing to fit or to score. Use 1 to {steps - 1:,}."
+        )
+    if problem := _refusal(data, options, int(origins[0])):
+        raise InputError(
+            f"`origins`: the steps before {origins[0]:,} cannot be fitted, so start later. {problem}"
+        )
+    return origins
+
+
+def _spread(data: Data, options: FitOptions, asked: int | str, steps: int, horizon: int) -> Indices:
+    """Evenly over the later half, up to the last from which a whole forecast can be scored."""
+    last = steps - horizon
+    first = max(1, min(steps // 2, last + 1 - (asked if isinstance(asked, int) else 1)))
+    if _refusal(data, options, first):
+        if problem := _refusal(data, options, last):
+            raise InputError(
+                f"A `horizon` of {horizon:,} leaves {last:,} of the {steps:,} steps, which cannot be fitted. {problem}"
+            )
+        first = bisect_left(range(last), True, first, key=lambda step: not _refusal(data, options, step))
+    room = last + 1 - first
+    count = asked if isinstance(asked, int) else min(_USUAL_COUNT, room)
+    if count > room:
+        raise InputError(
+            f"`origins` cannot be {count:,}: there is room for {room:,}, from step {first:,} to {last:,}. "
+            "Ask for fewer, or lower `horizon`."
+        )
+    return np.rint(np.linspace(last, first, count)[::-1]).astype(np.int64)
+
+
+def _refusal(data: Data, options: FitOptions, steps: int) -> InputError | None:
+    try:
+        check(data.heads(steps), options)
+    except InputError as error:
+        return error
+    return None
+
+
+def _dated(data: Data, dates: list) -> list[int]:
+    longest = data.take_series(np.array([data.lengths.argmax()]))
+    times = times_at(longest, np.arange(data.steps))
+    if times is None or not isinstance(times[0, 0], str):
+        raise InputError("`origins`: the data have no dates. Give steps, counting from 0.")
+    step_of = {time: step for step, time in enumerate(times[0].tolist())}
+    if unknown := [date for date in dates if date not in step_of]:
+        raise InputError(
+            f"`origins`: no step has the time {unknown[0][:60]!r}. They run from {times[0, 0]} to {times[0, -1]}, "
+            "and are written like those."
+        )
+    steps = [step_of[date] for date in dates]
+    others = times_at(data, np.array(steps))
+    if others is not None and (others != times[:, steps])[np.array(steps) < data.lengths[:, None]].any():
+        raise InputError(
+            "`origins`: the series have different dates at one step. Give steps, counting from 0."
+        )
+    return steps

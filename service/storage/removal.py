@@ -1,0 +1,36 @@
+"""Deleting records within a transaction. Their blobs are listed as garbage, to be removed after it."""
+
+from typing import Any
+
+from sqlalchemy import Connection, delete, select
+
+from service.storage.tables import fits, garbage
+
+
+def result_key(job: str, attempt: int) -> str:
+    """Each attempt has its own, so a run that has been shut out cannot overwrite the one that counts."""
+    return f"{job}.{attempt}.result"
+
+
+def delete_jobs(connection: Connection, which: Any) -> None:
+    """These fits or studies. IntegrityError if a fit among them has a study that is not."""
+    chosen = select(fits.c.id).where(which, fits.c.role != "part")
+    # Whoever changes a study's parts locks the study first, so none can be added from here on.
+    connection.execute(chosen.order_by(fits.c.number).with_for_update()).all()
+    _delete(connection, (fits.c.role == "part") & fits.c.parent.in_(chosen.correlate(None)))
+    _delete(connection, which)
+
+
+def delete_parts(connection: Connection, study: str) -> None:
+    """Those that are running notice, and stop."""
+    _delete(connection, fits.c.parent == study)
+
+
+def discard(connection: Connection, keys: list[str]) -> None:
+    if keys:
+        connection.execute(garbage.insert(), [{"key": key} for key in keys])
+
+
+def _delete(connection: Connection, which: Any) -> None:
+    gone = connection.execute(delete(fits).where(which).returning(fits.c.id, fits.c.attempt)).all()
+    discard(connection, [result_key(job, n + 1) for job, attempts in gone for n in range(attempts)])
