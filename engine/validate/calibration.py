@@ -19,6 +19,7 @@ from engine.result import Fit
 _NEGLIGIBLE_SHARE = 0.05
 _INTERPOLATING_SHARE = 0.75
 _ROWS_FOR_A_STEP = 8  # of horizon, since errors that overlap say less
+_SURE = 2.0  # standard errors by which held-out errors must depart from those expected, to count
 _WILD = 9.0  # a square counts for at most this many of the mean: one wild error must not set every interval
 # Fitting flatters the errors h steps ahead by its one-step factor to the power h^−0.4, as simulations show.
 _FADING = 0.4
@@ -55,14 +56,16 @@ def by_held_out_rows(fit: Fit[Any], squares: Squares) -> Fit[Any] | None:
     departures = np.where(known, logs - pooled, 0.0)
     # Each variable keeps as much of its own departure as the departures exceed chance.
     real = max(np.sum(departures**2) / max(known.sum() - 1, 1) - np.median(chance[known]), 0.0)
-    common = _beyond_chance(pooled, _pooled_chance(squares[1], logs))
+    common = _beyond_chance(pooled, _SURE**2 * _pooled_chance(squares[1], logs))
     factor = np.exp(common + departures * np.where(known, real / (real + chance), 0.0))
     growth = {1: 0.0}
     for horizon in list(squares)[1:]:
         later = _log_means(squares[horizon])[0]
         if (both := known & np.isfinite(later)).any():
+            measured = float((later - logs)[both].mean())
             doubt = _pooled_chance(squares[horizon], later) * (horizon - 1) / 2
-            growth[horizon] = _beyond_chance(float((later - logs)[both].mean()), doubt)
+            # A penalised A is known to pass on too little noise, so there a wider interval needs no proof.
+            growth[horizon] = measured if fit.loss.penalty > 0 < measured else _beyond_chance(measured, doubt)
     fit = replace(fit, diagnostics=replace(fit.diagnostics, held_out_factor=factor))
     return _with(fit, fit.model.inflation * factor, _every_horizon(growth))
 
