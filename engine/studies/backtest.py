@@ -26,6 +26,7 @@ from engine.studies.table import Outcome, Subject
 
 _BASELINES = ("mean", "last_value", "own_ar")
 _CELL_BYTES = 8 * 16 + 4 * 24  # the outcomes, their join and the errors; then four arrays as text
+_BLIND = ("calibrate", "max_iterations", "solver")  # their `auto` learns nothing from the values
 _WORTH_A_WARNING = 1.02  # the model's error over a baseline's
 
 
@@ -119,8 +120,7 @@ def _options(subject: Subject, retune: list[str]) -> FitOptions:
 
 def _tunable(options: FitOptions) -> list[str]:
     fields = type(options).model_fields.items()
-    names = [field.alias or name for name, field in fields if "'auto'" in repr(field.annotation)]
-    return [name for name in names if name != "calibrate"]  # whose `auto` does not look at the data
+    return [field.alias or name for name, field in fields if "'auto'" in repr(field.annotation)]
 
 
 def _at(data: Data, rows: Array, steps: Indices) -> Array:
@@ -172,7 +172,9 @@ def _verdicts(result: Backtest, outcomes: list[Outcome]) -> Iterator[Notice]:
 def _hindsight(subject: Subject, arguments: BacktestArguments) -> Iterator[Notice]:
     """All that a forecast may owe to the steps after its origin."""
     used = _options(subject, arguments.retune).model_dump()
-    if held := [name for name in _tunable(subject.options) if used[name] not in ("auto", None)]:
+    if held := [
+        name for name in _tunable(subject.options) if used[name] not in ("auto", None) and name not in _BLIND
+    ]:
         yield Notice(
             "settled_options",
             f"Each refit takes {listed(held, 20)} from the fit. Any that the fit chose for itself has seen the steps "

@@ -76,7 +76,7 @@ async def submit(
     key = hashlib.sha256(orjson.dumps([owner, idempotency_key])).hexdigest() if idempotency_key else None
     row = await service.blocking(fits.by_key, key) if key else None
     if row is None:
-        columns = asked | await checked()
+        columns: dict[str, Any] = asked | await checked()
         row = await service.blocking(partial(fits.add, owner, key, service.settings.max_queued, **columns))
         log(f"{role} accepted", **{role: row.id}, dataset=row.dataset, method=row.method)
     if any(getattr(row, name) != value for name, value in asked.items()):

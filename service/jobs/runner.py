@@ -78,7 +78,7 @@ class Runner:
         """What follows, or None if the job should be tried again."""
         role, noun = run.role, "fit" if run.role == "fit" else "study"
         ids = {role: run.id} | ({"study": run.parent} if role == "part" else {})
-        note = partial(log, **ids, method=run.method, attempt=run.attempt)
+        note: Callable[..., None] = partial(log, **ids, method=run.method, attempt=run.attempt)
         note(f"{role} started", pid=child.pid)
         fits = self._store.fits
         try:

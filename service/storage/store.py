@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ _is_owned_dataset = (datasets.c.id == bindparam("dataset_id")) & (datasets.c.own
 _GET_DATASET = select(datasets).where(_is_owned_dataset)
 _FIND_DATASET = select(datasets.c.id).where(_is_owned_dataset)
 _BATCH = 500
+_FETCHES = 8
 
 
 class Store:
@@ -129,7 +131,9 @@ class Store:
         return ResultFile(self._result_path(row))
 
     def part_files(self, study: FitRow) -> list[PartFile]:
-        return [PartFile(self.blobs.path(result_key(*part))) for part in self.fits.parts_of(study)]
+        keys = [result_key(part.id, part.attempt) for part in self.fits.parts_of(study)]
+        with ThreadPoolExecutor(_FETCHES) as threads:  # from S3, many small files are slow one by one
+            return [PartFile(path) for path in threads.map(self.blobs.path, keys)]
 
     def delete_job(self, owner: str, job: str, role: str = "fit", cascade: bool = False) -> None:
         self.fits.get(owner, job, role)
