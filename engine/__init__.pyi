@@ -20,6 +20,7 @@ from .analysis.structure import natural_parameters as natural_parameters
 from .analysis.structure import rebuild_transitions as rebuild_transitions
 from .analysis.table import ANALYSES as ANALYSES
 from .analysis.truth import estimation_error as estimation_error
+from .data.frames.in_memory import read_frame as read_frame
 from .data.placement import Timeline as Timeline
 from .data.series import Data as Data
 from .data.series import Series as Series

@@ -68,16 +68,24 @@ METHODS = {
 
 
 def fit(x: Any, u: Any = None, *, progress: Listener | None = None, **options: Any) -> "Fit[Any]":
-    """Fit `method` to x, which is (N, T, n), (T, n) or a list of (T_i, n), with NaN where a cell is missing.
+    """Fit `method` to x, which is (N, T, n), (T, n), a list of (T_i, n), a data frame or a list of frames.
 
+    NaN is a missing cell. A frame is read as its upload would be; `read_frame` takes the options for that.
     The inputs u have the same steps as x. Unnamed columns are x1, x2, … and u1, u2, …
     The option `lambda` is spelt `lambda_`.
     """
     parsed = parse_options(options)
+    series = as_series(x, measured=[*(parsed.variables or ()), *parsed.inputs])
     if u is None:
-        return run(as_series(x).split(parsed.variables, parsed.inputs), parsed, progress)
-    data = _with_inputs(as_series(x).split(parsed.variables), as_series(u, prefix="u"), parsed.inputs)
-    return run(data, parsed, progress)
+        data = series.split(parsed.variables, parsed.inputs)
+    else:
+        inputs = as_series(u, prefix="u", measured=parsed.inputs).beside(series)
+        data = _with_inputs(series.split(parsed.variables), inputs, parsed.inputs)
+    result = run(data, parsed, progress)
+    if not series.notices:
+        return result
+    warnings = series.notices + result.diagnostics.warnings  # what an upload would have said of the frame
+    return replace(result, diagnostics=replace(result.diagnostics, warnings=warnings))
 
 
 def run(
@@ -234,11 +242,6 @@ def _with_inputs(data: Data, u: Series, names: list[str]) -> Data:
         raise InputError(
             f"`inputs`: the second argument has no column {listed(foreign)}. Give the inputs as the second "
             "argument or by name among the columns of the first, not both."
-        )
-    if not np.array_equal(u.lengths, data.lengths):
-        raise InputError(
-            f"The inputs have {len(u.lengths)} series and {len(u.values)} steps in all, but the data have "
-            f"{len(data.lengths)} and {len(data.y)}. Give one row of inputs for each step."
         )
     inputs = u.split(names or None)
     return replace(data, u=inputs.y, inputs=inputs.variables, input_columns=u.variables)

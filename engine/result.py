@@ -3,20 +3,13 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from engine.data.notice import Notice as Notice
 from engine.data.series import Array
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
 from engine.scores import Validation
 
 ModelKind = TypeVar("ModelKind", bound=TimeVariantModel | StateSpaceModel, covariant=True)
-
-
-@dataclass(frozen=True)
-class Notice:
-    """A warning: a stable code for programs, and what is wrong and what to try for people."""
-
-    code: str
-    message: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 import engine
+from engine.data.placement import times_of
 from engine.data.series import row_offsets, row_steps
 from service import readers
 from service.errors import MemoryLimitError, in_units
@@ -15,6 +16,7 @@ from service.results import to_csv, to_json
 from service.storage.files import DatasetFiles, write_npy
 
 _BLOCK_CELLS = 1 << 20
+_MOST_LABELS = 1000  # series whose labels a description lists; `values` has them all
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,31 @@ def _described(
     series: engine.Series, name: str | None, missing: int, layout: Any, warnings: Any, synthetic: Any = None
 ) -> bytes:
     shape = {"series": len(series.lengths), "steps": series.lengths.max(), "variables": series.variables}
-    rest = {"missing": missing, "layout": layout, "warnings": warnings, "synthetic": synthetic}
+    labels = {name: each[:_MOST_LABELS] for name, each in series.labels.items()}
+    rest = {
+        "missing": missing,
+        "labels": labels,
+        "layout": layout,
+        "warnings": warnings,
+        "synthetic": synthetic,
+    }
     return to_json({"name": name, **shape, **rest})
 
 
 def _selected(series: engine.Series, selection: Selection) -> tuple[engine.Series, int]:
     """The wanted part, and the stride between its steps."""
     values, lengths, names = series.values, series.lengths, series.variables
+    axis, labels = series.axis, series.labels
     if (index := selection.series) is not None:
         if index >= len(lengths):
             raise engine.InputError(f"`series` cannot be {index}. Use 0 to {len(lengths) - 1}.")
-        values, lengths = values[slice(*row_offsets(lengths)[index : index + 2])], lengths[index : index + 1]
+        rows = slice(*row_offsets(lengths)[index : index + 2])
+        values, lengths, axis = values[rows], lengths[index : index + 1], axis and axis.take(rows)
+        labels = {name: each[index : index + 1] for name, each in labels.items()}
     stride = -(-int(lengths.max()) // selection.max_steps) if selection.max_steps else 1
     if stride > 1:
-        values, lengths = values[row_steps(lengths) % stride == 0], -(-lengths // stride)
+        kept = row_steps(lengths) % stride == 0
+        values, lengths, axis = values[kept], -(-lengths // stride), axis and axis.take(kept)
     if selection.columns:
         try:
             data = engine.Series(values, lengths, names).split(selection.columns)
@@ -98,13 +111,19 @@ def _selected(series: engine.Series, selection: Selection) -> tuple[engine.Serie
                 f"`columns`:{str(error).partition('`:')[2] or ' one is repeated.'}"
             ) from None
         values, names = data.y, data.variables
-    return engine.Series(values, lengths, names), stride
+    return engine.Series(values, lengths, names, axis, labels=labels), stride
 
 
 def _write_json(file: IO[bytes], series: engine.Series, stride: int) -> None:
     padded = series.padded()
     steps = np.arange(padded.shape[1]) * stride
-    file.write(b'{"variables":%b,"steps":%b,"values":[' % (to_json(series.variables), to_json(steps)))
+    about = {
+        "variables": series.variables,
+        "steps": steps,
+        "times": times_of(series),
+        "labels": series.labels,
+    }
+    file.writelines([memoryview(to_json(about))[:-1], b',"values":['])
     height = max(1, _BLOCK_CELLS // padded[0].size)
     for first in range(0, len(padded), height):
         file.writelines([b"," if first else b"", memoryview(to_json(padded[first : first + height]))[1:-1]])

@@ -10,7 +10,7 @@ from pydantic import ByteSize, Field, SecretStr, field_validator, model_validato
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from service import machine
-from service.readers.options import ReadLimits
+from service.readers import ReadLimits
 
 
 def is_loopback(host: str) -> bool:

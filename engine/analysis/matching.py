@@ -21,19 +21,15 @@ def data_for(model: Model, x: Any, u: Any = None) -> Data:
         x = Series(
             np.hstack([x.y, x.u]), x.lengths, (*x.variables, *x.inputs), x.axis, x.first_step, x.labels
         )
-    series = as_series(x)
+    series = as_series(x, measured=(*model.variables, *model.inputs))
     layouts = _fitted_layouts(model, series)
     if u is None:
         data = _named(series, (*model.variables, *model.inputs), "The data", layouts)
         found = data.split(model.variables, model.inputs)
     else:
         found = _named(series, model.variables, "The data", layouts).split(model.variables)
-        given = _named(as_series(u, prefix="u"), model.inputs, "The inputs", layouts).split(model.inputs)
-        if not np.array_equal(found.lengths, given.lengths):
-            raise InputError(
-                f"The inputs have {len(given.lengths)} series and {len(given.y)} steps in all, but the "
-                f"data have {len(found.lengths)} and {len(found.y)}. Give one row of inputs for each step."
-            )
+        table = as_series(u, prefix="u", measured=model.inputs).beside(series)
+        given = _named(table, model.inputs, "The inputs", layouts).split(model.inputs)
         found = replace(found, u=given.y, inputs=model.inputs)
     _ = found.missing_y, found.missing_u  # counting refuses infinite values
     return found
@@ -53,7 +49,9 @@ def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:
     if inputs is None:
         raise InputError(f"`inputs` is required, as the model has inputs. {advice}")
     try:
-        table = _by_name(inputs) if isinstance(inputs, Mapping) else as_series(inputs, prefix="u")
+        table = (
+            _by_name(inputs) if isinstance(inputs, Mapping) else as_series(inputs, None, "u", model.inputs)
+        )
         given = _named(table, model.inputs, "They").split(model.inputs)
     except InputError as error:
         raise InputError(f"`inputs` cannot be used. {error} {advice}") from None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.data.notice import Notice
 from engine.data.time import TimeAxis
 from engine.errors import InputError
 
@@ -61,6 +62,9 @@ class Series:
     first_step: int = 0  # of a part that was cut from longer series
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
     named: bool = True  # false where the names were invented, so that only the columns' order means anything
+    # Of a frame that was read just now:
+    notices: tuple[Notice, ...] = ()
+    places: Indices | None = None  # where each of its rows went, if any moved
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", read_only(self.values))
@@ -75,6 +79,31 @@ class Series:
     def padded(self) -> Array:
         """(N, T, n), with NaN after each series' end."""
         return pad(self.values, self.lengths)
+
+    def beside(self, other: "Series") -> "Series":
+        """These inputs, row for row with the data in `other`, even where reading a frame moved its rows."""
+        count = len(other.values if other.places is None else other.places)
+        if self.axis is None and self.lengths.tolist() == [count] and (other.axis or other.labels):
+            values = self.values
+            if other.places is not None:
+                values = np.full((len(other.values), values.shape[1]), np.nan)
+                values[other.places] = self.values
+            return replace(self, values=values, lengths=other.lengths)
+        if not np.array_equal(self.lengths, other.lengths):
+            raise InputError(
+                f"The inputs have {len(self.lengths)} series and {len(self.values)} steps in all, but the data "
+                f"have {len(other.lengths)} and {len(other.values)}. Give one row of inputs for each step."
+            )
+        ours, theirs = self.axis, other.axis
+        if ours and theirs and ours.kind == theirs.kind:
+            apart = (ours.stamps != theirs.stamps) & (ours.wall != theirs.wall)
+            if apart.any():
+                first, second = (axis.take([apart.argmax()]).spelt()[0] for axis in (ours, theirs))
+                raise InputError(
+                    f"The inputs have a row for {first} where the data have {second}. Give both the same times, "
+                    "or give the inputs as an array."
+                )
+        return self
 
     def split(self, variables: Sequence[str] | None = None, inputs: Sequence[str] = ()) -> "Data":
         """Pick the modelled columns and the inputs by name. By default every other column is modelled."""
@@ -200,10 +229,27 @@ def count_missing(values: Array, lengths: Indices, names: Sequence[str]) -> Indi
     return missing
 
 
-def as_series(x: Any, variables: Sequence[str] | None = None, prefix: str = "x") -> Series:
-    """Read (N, T, n), (T, n), (T,), a data frame, or a list of (T_i, n). Unnamed columns are x1, x2, …"""
+def as_series(
+    x: Any, variables: Sequence[str] | None = None, prefix: str = "x", measured: Sequence[str] = ()
+) -> Series:
+    """Read (N, T, n), (T, n), (T,), a data frame, or a list of (T_i, n) or of frames.
+
+    Unnamed columns are x1, x2, … A frame is read as its upload would be, except that its `measured` columns
+    are variables, whatever they look like.
+    """
     if isinstance(x, Series):
         return x
+    frames = x if isinstance(x, list | tuple) else [x]
+    if frames and all(hasattr(type(frame), "columns") for frame in frames):
+        from engine.data.frames.in_memory import read_frames  # polars is slow to import
+
+        series = read_frames(frames, measured)
+        return series if variables is None else replace(series, variables=tuple(variables))
+    if (
+        hasattr(x, "iloc") and x.index.dtype.kind not in "iu"
+    ):  # one pandas column, whose index may be its time
+        name = f"{prefix}1"
+        return replace(as_series(x.to_frame(name), variables, measured=[name]), named=variables is not None)
     if isinstance(x, list | tuple) and x and _numbers(x[0]).ndim == 2:
         parts = [_numbers(part) for part in x]
         for index, part in enumerate(parts):

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.grid import DAY, SECOND, Grid, Ticks
-from engine.data.spacing import Indices, distinct, find_spacing, show_clock
+from engine.data.spacing import Indices, distinct, find_spacing, show, show_clock
+from engine.errors import InputError
 
 # Stamps as users see them: numbers with NaN, or objects that are ISO 8601 text with None.
 Times = NDArray[Any]
@@ -30,10 +31,14 @@ class TimeAxis:
         stamps = np.asarray(stamps)
         stamps = stamps.astype({"M": "M8[us]", "m": "m8[us]", "f": float}.get(stamps.dtype.kind, np.int64))
         axis = cls(stamps, zone, _zone_offsets(zone, stamps, local=False) if zone else None)
-        lengths = np.array([len(stamps)]) if lengths is None else lengths
-        times, places = distinct(axis.settled)
-        earlier = rows_with_successor(lengths)
-        return axis.on(find_spacing(times, places[earlier], places[earlier + 1]).grid, lengths)
+        return axis.spaced(np.array([len(stamps)]) if lengths is None else np.asarray(lengths))
+
+    def spaced(self, lengths: Indices) -> "TimeAxis":
+        """The same stamps, with the grid that they lie on."""
+        (times, places), earlier = distinct(self.settled), rows_with_successor(lengths)
+        if (places[earlier + 1] <= places[earlier]).any():
+            raise InputError("The stamps must rise within each series.")
+        return self.on(find_spacing(times, places[earlier], places[earlier + 1]).grid, lengths)
 
     def on(self, grid: Grid | None, lengths: Indices) -> "TimeAxis":
         """The same stamps, known to lie on this grid."""
@@ -62,7 +67,7 @@ class TimeAxis:
     @property
     def settled(self) -> Ticks:
         """Local times if there is at most one a day, as a day may last 23 hours. Otherwise UTC."""
-        if self.offsets is None or np.ptp((wall := self.wall).view(np.int64) % DAY):
+        if self.offsets is None or self.kind != "dates" or np.ptp((wall := self.wall).view(np.int64) % DAY):
             return self.stamps
         return self.stamps if len(np.unique(wall)) < len(np.unique(self.stamps)) else wall
 
@@ -95,9 +100,18 @@ class TimeAxis:
         """(rows,) numbers as they are, and dates as ISO 8601 text with their own offsets."""
         if self.kind == "numbers":
             return self.stamps
+        text = np.array(show(self.wall) if self.kind == "times of day" else self._dates(), dtype=object)
+        if self.offsets is None:
+            return text
+        offsets, places = np.unique(self.offsets, return_inverse=True)
+        return text + np.array([_show_offset(offset) for offset in offsets.tolist()], dtype=object)[places]
+
+    def spelt(self) -> list[str]:
+        """Each stamp as text for a message."""
+        return show(self.stamps) if self.offsets is None else self.shown().tolist()
+
+    def _dates(self) -> NDArray[np.str_]:
         micros = self.wall.view(np.int64)
-        if self.kind == "times of day":
-            return np.array([show_clock(time) for time in micros.tolist()], dtype=object)
         # The grid has a say, so that one forecast at midnight is spelt like the rows before it.
         finest = self.grid.size if self.grid and self.grid.unit == "second" else None
         unit: Any = "D"
@@ -105,11 +119,7 @@ class TimeAxis:
             unit = "us"
         elif finest or self.offsets is not None or (micros % DAY).any():
             unit = "s"
-        text = np.datetime_as_string(micros.view("M8[us]"), unit).astype(object)
-        if self.offsets is None:
-            return text
-        offsets, places = np.unique(self.offsets, return_inverse=True)
-        return text + np.array([_show_offset(offset) for offset in offsets.tolist()], dtype=object)[places]
+        return np.datetime_as_string(micros.view("M8[us]"), unit)
 
 
 def rows_with_successor(lengths: Indices) -> Indices:

@@ -162,4 +162,8 @@ async def _created(service: Service, owner: str, files: DatasetFiles, descriptio
 
 
 def _shown(row: Any) -> dict[str, Any]:
-    return {"id": row.id, **orjson.loads(row.description), "created_at": moment(row.created_at)}
+    description = orjson.loads(row.description)
+    # Descriptions in the first stored format have neither.
+    description.setdefault("labels", {})
+    description["layout"].setdefault("options", {})
+    return {"id": row.id, **description, "created_at": moment(row.created_at)}

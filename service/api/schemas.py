@@ -78,6 +78,9 @@ class Dataset(BaseModel):
     steps: int = Field(description="The length of the longest series.")
     variables: list[str]
     missing: int = Field(description="Missing cells.")
+    labels: dict[str, list[str]] = Field(
+        description="The columns that are constant within each series, with the values of the first 1,000 series."
+    )
     layout: Layout
     warnings: list[Message]
     synthetic: engine.SyntheticOptions | None = Field(description="How it was generated, if it was.")
@@ -87,6 +90,8 @@ class Dataset(BaseModel):
 class Values(BaseModel):
     variables: list[str]
     steps: list[int] = Field(description="The numbers of the steps that are given.")
+    times: Stamps | None = Field(description="Series × steps stamps; null if the data have none.")
+    labels: dict[str, list[str]] = Field(description="Each label's value for each series that is given.")
     values: list[list[list[float | None]]] = Field(
         description="Series × steps × variables; null where missing."
     )

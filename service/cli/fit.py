@@ -16,7 +16,7 @@ from service.cli.options import Option, all_options
 from service.cli.outcome import Outcome
 from service.cli.summary import print_summary
 from service.cli.terminal import ProgressBar
-from service.readers.options import ReadOptions
+from service.readers import ReadOptions
 
 RESULT_ENDINGS = (".json", ".npz", ".mat")
 

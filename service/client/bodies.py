@@ -15,39 +15,41 @@ from engine.data.series import count_missing
 
 
 @contextmanager
-def body_of(data: Any, variables: Sequence[str] | None) -> Iterator[BinaryIO]:
-    """A file in a format that the service reads without loss. A path is streamed, never held in memory."""
-    is_path, is_frame = isinstance(data, str | os.PathLike), hasattr(data, "columns")
+def body_of(data: Any, variables: Sequence[str] | None) -> Iterator[tuple[BinaryIO, dict[str, Any]]]:
+    """A file that the service reads without loss, and the reading options that go with it.
+
+    A path is streamed, never held in memory.
+    """
+    is_path, is_frame = isinstance(data, str | os.PathLike), hasattr(type(data), "columns")
     if variables is not None and (is_path or is_frame):
         raise InputError("`variables` names the columns of an array. To keep some columns, use `columns`.")
     if is_path:
         with Path(data).open("rb") as file:
-            yield file
+            yield file, {}
         return
-    buffer = io.BytesIO()
-    if is_frame:
-        _write_frame(data, buffer)
-    elif variables is None and isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data):
+    buffer, options = io.BytesIO(), {}
+    if variables is None and isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data):
         np.save(buffer, data, allow_pickle=False)
+    elif is_frame:
+        options = _write_table(data, buffer)
+    elif (series := as_series(data, variables)).axis or series.labels:
+        options = _write_table(series, buffer)
     else:
-        buffer.write(_as_json(as_series(data, variables)))
-    yield buffer
+        buffer.write(_as_json(series))
+    yield buffer, options
 
 
-def _write_frame(frame: Any, buffer: BinaryIO) -> None:
-    if hasattr(frame, "write_parquet"):  # polars
-        frame.write_parquet(buffer)
-        return
-    if hasattr(frame.index, "to_timestamp"):  # periods, which Parquet would keep as bare counts
-        frame = frame.to_timestamp()
-    # An index of whole numbers with no name only numbers the rows. Any other may give the time.
-    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    telling = any(level.name is not None or level.dtype.kind not in "iu" for level in levels)
-    frame.reset_index(drop=not telling).rename(columns=str).to_parquet(buffer, index=False)
+def _write_table(data: Any, buffer: BinaryIO) -> dict[str, Any]:
+    from engine.data.frames.conversion import long_table, table_of  # polars is slow to import
+
+    table, options = long_table(data) if isinstance(data, Series) else table_of(data)
+    table.write_parquet(buffer)
+    return options
 
 
 def _as_json(series: Series) -> bytes:
     """NPY holds neither names nor series of unequal length."""
     count_missing(series.values, series.lengths, series.variables)  # refuses infinity, which JSON would lose
     parts = np.split(series.values, np.cumsum(series.lengths)[:-1])
-    return orjson.dumps({"variables": series.variables, "values": parts}, option=orjson.OPT_SERIALIZE_NUMPY)
+    names = {"variables": series.variables} if series.named else {}
+    return orjson.dumps({**names, "values": parts}, option=orjson.OPT_SERIALIZE_NUMPY)

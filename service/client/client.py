@@ -61,10 +61,14 @@ class Client:
         """
         if isinstance(data, str | os.PathLike):
             reading.setdefault("name", Path(data).name)
-        with body_of(data, variables) as body:
+        with body_of(data, variables) as (body, implied):
             size = body.seek(0, os.SEEK_END)
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
-            request = {"content": _Rewinding(body), "params": without_none(reading), "headers": headers}
+            request = {
+                "content": _Rewinding(body),
+                "params": implied | without_none(reading),
+                "headers": headers,
+            }
             response = self.connection.send("POST", "v1/datasets", repeatable=False, **request)
         return Dataset.of(response.json())
 

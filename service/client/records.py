@@ -12,7 +12,7 @@ from engine.data.series import Array
 class Record(SimpleNamespace):
     """A JSON object with its fields as attributes. A keyword gains an underscore, as in `lambda_`."""
 
-    AS_SENT = frozenset({"options", "layout"})  # these stay plain dictionaries
+    AS_SENT = frozenset({"options", "layout", "labels"})  # these stay plain dictionaries
 
     @classmethod
     def of(cls, reply: dict[str, Any]) -> Self:
@@ -27,6 +27,7 @@ class Dataset(Record):
     steps: int
     variables: list[str]
     missing: int
+    labels: dict[str, list[str]]
     layout: dict[str, Any]
     warnings: list[Record]
 

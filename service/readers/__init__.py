@@ -1,6 +1,17 @@
-"""From an uploaded file to aligned series. The public names are listed in `__init__.pyi`."""
+"""Read an uploaded file as series: each format gives a table or an array, and the engine does the rest."""
 
-import lazy_loader
+from pathlib import Path
 
-# Names load on first use, so that reading the options does not import polars and scipy.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.layout import Layout
+from engine.data.frames.options import ReadLimits, ReadOptions
+from engine.data.frames.reading import Table
+
+__all__ = ["Layout", "ReadError", "ReadLimits", "ReadOptions", "Table", "TooLargeError", "read"]
+
+
+def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
+    """The series in a file. Raises `ReadError` if it is damaged or unclear, `TooLargeError` past a limit."""
+    from service.readers.upload import read_upload  # the API process never needs the parsers
+
+    return read_upload(path, options, limits)

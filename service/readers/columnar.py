@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from engine.data.frames.columns import Columns, from_frame
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading
 from engine.data.series import listed
-from service.readers.columns import Columns, from_frame
-from service.readers.errors import ReadError
-from service.readers.reading import Reading
 
 _PERIOD_MONTHS = {"M": 1, "Q": 3, "Y": 12, "A": 12}
 _PERIOD_SECONDS = {"s": 1, "min": 60, "h": 3600, "D": 86_400, "W": 7 * 86_400}
@@ -46,7 +46,9 @@ def _collect(table: pl.LazyFrame, reading: Reading) -> Columns:
     reading.allow_unpacked(8 * cells)
     periods = [_period_dates(name, dtype) for name, dtype in schema.items() if _is_period(dtype)]
     frame = table.with_columns(periods).collect()
-    return replace(from_frame(frame, frame.columns, reading), index_position=-1)
+    # pandas writes its index last. One that it read from a CSV file stands first.
+    position = 0 if frame.columns[0] == "Unnamed: 0" else -1
+    return replace(from_frame(frame, frame.columns, reading), index_position=position)
 
 
 def _is_period(dtype: pl.DataType) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.readers.cells import Kind, is_comment, kind_of
-from service.readers.columns import Columns, blank_rows
-from service.readers.errors import ReadError
+from engine.data.frames.cells import Kind, is_comment, kind_of
+from engine.data.frames.columns import Columns, blank_rows
+from engine.data.frames.errors import ReadError
+from engine.data.frames.numbers import evident_mark, points_may_group
+from engine.data.frames.reading import Reading
+from engine.data.frames.roles import possible_labels, possible_times
 from service.readers.heading import Heading, find_heading
-from service.readers.numbers import evident_mark, points_may_group
-from service.readers.reading import Reading
-from service.readers.roles import possible_labels, possible_times
 from service.readers.text import SEPARATORS, TextFile, find_separator, first_lines, split
 
 _BATCH_CELLS = 1 << 20

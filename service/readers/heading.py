@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from service.readers.cells import KEY_NAMES, Kind, is_comment, is_date_or_clock, kind_of, plain_name
-from service.readers.columns import name_columns
-from service.readers.errors import ReadError
-from service.readers.reading import Reading
+from engine.data.frames.cells import KEY_NAMES, Kind, is_comment, is_date_or_clock, kind_of, plain_name
+from engine.data.frames.columns import name_columns
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading
 
 SAMPLE_ROWS = 200
 _JUDGED_COLUMNS = 50
@@ -84,6 +84,7 @@ def find_heading(rows: list[list[str]], reading: Reading) -> Heading:
     _report_skipped(sample, header, described, start, reading)
     width = max(len(given), len(rows[start]))
     if header is None:
+        reading.named = False
         return Heading([f"x{j + 1}" for j in range(width)], frozenset(), start)
     return Heading(*name_columns(given + [""] * (width - len(given)), reading), start)
 

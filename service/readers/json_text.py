@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
+from engine.data.frames.arrays import check_axes, from_array, from_arrays
+from engine.data.frames.cells import Kind, is_date_or_clock, kind_of
+from engine.data.frames.columns import Columns, find_names, from_frame
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.reading import Reading, Table
+from engine.data.frames.table import from_columns
 from engine.data.series import Array, listed
-from service.readers.arrays import check_axes, from_array, from_arrays
-from service.readers.cells import Kind, is_date_or_clock, kind_of
-from service.readers.columns import Columns, find_names, from_frame
-from service.readers.errors import ReadError, TooLargeError
-from service.readers.reading import Reading, Table
-from service.readers.table import from_columns
 from service.readers.text import TextFile
 
 _OPENING = re.compile(r"""\s*(\{\s*(["'}]|\w+\s*:)|\[\s*([\[{"\]]|[-\d.eE+]+\s*[,\]]|null|NaN|true|false))""")
@@ -178,6 +178,7 @@ def _from_rows(rows: list[Any], names: list[str] | None, reading: Reading) -> Co
         headed = set(map(type, rows[0])) == {str} and all(not cell[:1].isdigit() for cell in rows[0])
     if headed and names is None:
         names, rows = rows[0], rows[1:]
+    reading.named = bool(names)
     names = names or [f"x{j + 1}" for j in range(len(rows[0]))]
     return _columns(names, _transposed(rows, len(names)), reading)
 

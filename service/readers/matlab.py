@@ -9,9 +9,9 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
-from service.readers.arrays import choose_key, from_array, from_arrays
-from service.readers.errors import ReadError
-from service.readers.reading import Reading, Table
+from engine.data.frames.arrays import choose_key, from_array, from_arrays
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading, Table
 
 _CLASSES = (
     "double",

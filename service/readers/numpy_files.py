@@ -11,11 +11,11 @@ import polars as pl
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from service.readers.arrays import choose_key, from_array
-from service.readers.columns import from_frame
-from service.readers.errors import ReadError
-from service.readers.reading import Reading, Table
-from service.readers.table import from_columns
+from engine.data.frames.arrays import choose_key, from_array
+from engine.data.frames.columns import from_frame
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading, Table
+from engine.data.frames.table import from_columns
 
 
 def read_npy(path: Path, reading: Reading) -> Table:

@@ -11,10 +11,10 @@ from typing import TextIO
 
 import chardet
 
-from service.readers.cells import Kind, is_comment, is_date_or_clock, kind_of
-from service.readers.errors import ReadError, TooLargeError
+from engine.data.frames.cells import Kind, is_comment, is_date_or_clock, kind_of
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.reading import Reading
 from service.readers.heading import SAMPLE_ROWS
-from service.readers.reading import Reading
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the likeliest first
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")

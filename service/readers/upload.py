@@ -8,16 +8,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from engine import InputError
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.options import ReadLimits, ReadOptions
+from engine.data.frames.reading import Reading, Table
+from engine.data.frames.suspects import with_suspicions
+from engine.data.frames.table import from_columns
 from service.readers.columnar import read_arrow, read_parquet
 from service.readers.delimited import read_delimited
-from service.readers.errors import ReadError, TooLargeError
 from service.readers.json_text import is_json, read_json
 from service.readers.matlab import read_mat
 from service.readers.numpy_files import read_npy, read_npz
-from service.readers.options import ReadLimits, ReadOptions
-from service.readers.reading import Reading, Table
-from service.readers.suspects import with_suspicions
-from service.readers.table import from_columns
 from service.readers.text import open_text
 from service.readers.workbook import read_workbook
 
@@ -44,8 +44,7 @@ _TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow, "xlsx": read_wor
 _BLOCK_BYTES = 1 << 20
 
 
-def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
-    """The series in a file. Raises `ReadError` if it is damaged or unclear, `TooLargeError` past a limit."""
+def read_upload(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
     size = path.stat().st_size
     if size > limits.max_upload_bytes:
         raise TooLargeError(

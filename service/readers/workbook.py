@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 import xlrd
 
+from engine.data.frames.columns import Columns, find_names
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.reading import Reading
 from engine.data.series import Array, listed
-from service.readers.columns import Columns, find_names
-from service.readers.errors import ReadError, TooLargeError
 from service.readers.heading import SAMPLE_ROWS, find_heading, holds_table
-from service.readers.reading import Reading
 
 # Cells with a value that stand past column Z, or past row 999.
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,7})\d+"[^>/]*>')

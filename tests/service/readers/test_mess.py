@@ -117,7 +117,7 @@ def test_a_comma_is_a_separator_or_a_decimal_mark(parse, content, first_row):
 def test_the_layout_tells_how_the_file_was_read(parse):
     content = "Bericht\n;Datum;Größe;Ort\n;;m;\n0;30.01.2024;1,5;A\n1;31.01.2024;2,5;A\n2;02.02.2024;4;A\n"
     table = parse(content.encode("cp1252"))
-    assert table.layout.model_dump(exclude_defaults=True) == {
+    assert table.layout.model_dump(exclude_defaults=True, exclude={"options"}) == {
         "format": "csv",
         "shape": "wide",
         "encoding": "windows-1252",

@@ -1,6 +1,6 @@
 """The ways in which a file is refused."""
 
-from engine import InputError
+from engine.errors import InputError
 
 
 class ReadError(InputError):

@@ -5,15 +5,17 @@ import re
 import numpy as np
 import polars as pl
 
+from engine.data.frames.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
+from engine.data.frames.columns import Columns
+from engine.data.frames.dates import parse_dates
+from engine.data.frames.errors import ReadError
+from engine.data.frames.numbers import as_text, to_numbers
+from engine.data.frames.packed import unpack_times
+from engine.data.frames.reading import Reading
+from engine.data.frames.zones import in_zone
 from engine.data.series import Indices, listed
 from engine.data.spacing import DAY, Ticks, distinct, find_spacing
-from service.readers.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
-from service.readers.columns import Columns
-from service.readers.dates import parse_dates, settle_zones
-from service.readers.errors import ReadError
-from service.readers.numbers import as_text, to_numbers
-from service.readers.packed import unpack_times
-from service.readers.reading import Reading
+from engine.data.time import TimeAxis
 
 # The parts of a date that may stand in columns of their own, with their least and greatest values.
 CALENDAR = {
@@ -29,22 +31,26 @@ CALENDAR = {
 _MICROSECONDS = {"day": DAY, "hour": DAY // 24, "minute": 60_000_000, "second": 1_000_000}
 
 
-def read_times(columns: Columns, names: list[str], reading: Reading) -> Ticks:
-    parts = {name: _read_column(columns, name, reading) for name in names}
-    if len(parts) == 1:
-        return parts[names[0]]
-    if (instants := _combine(parts, columns)) is not None:
-        return instants
+def read_times(columns: Columns, names: list[str], reading: Reading) -> tuple[TimeAxis, bool]:
+    """Each row's time, and whether those are real times and not mere ranks."""
+    axes = {name: _read_column(columns, name, reading) for name in names}
+    if len(axes) == 1:
+        return axes[names[0]], True
+    if (wall := _combine({name: axis.wall for name, axis in axes.items()}, columns)) is not None:
+        zoned = [axis.offsets for axis in axes.values() if axis.offsets is not None]
+        return TimeAxis(wall - zoned[-1].astype("m8[s]"), offsets=zoned[-1]) if zoned else TimeAxis(
+            wall
+        ), True
     reading.warn(
         "time_unchecked",
         f"The columns {listed(names)} do not make a date, so they only order the rows, and absent rows "
         "cannot be noticed. To have them checked, give one column of times.",
     )
     ranks = np.zeros(columns.frame.height, dtype=np.int64)
-    for part in parts.values():
-        values, places = distinct(part)
+    for axis in axes.values():
+        values, places = distinct(axis.stamps)
         ranks = distinct(ranks * len(values) + places)[1]
-    return ranks
+    return TimeAxis(ranks), False
 
 
 def past_midnight(times: Ticks, groups: Indices, reading: Reading) -> Ticks:
@@ -91,15 +97,17 @@ def check_guessed_time(times: Ticks, groups: Indices, reading: Reading) -> None:
     )
 
 
-def _read_column(columns: Columns, name: str, reading: Reading) -> Ticks:
+def _read_column(columns: Columns, name: str, reading: Reading) -> TimeAxis:
     times = _read_cells(columns, name, reading)
+    if isinstance(times, TimeAxis):
+        return times
     if times.dtype.kind not in "mM":
         times = unpack_times(times, columns, name, reading)
     overflows = times.dtype.kind == "i" and int(times.max()) - int(times.min()) >= 2**62
-    return times.astype(float) if overflows else times
+    return TimeAxis(times.astype(float) if overflows else times)
 
 
-def _read_cells(columns: Columns, name: str, reading: Reading) -> Ticks:
+def _read_cells(columns: Columns, name: str, reading: Reading) -> Ticks | TimeAxis:
     column = columns.by_name[name]
     if column.has_nulls():
         raise _no_time(columns, name, column.is_null().to_numpy())
@@ -119,15 +127,12 @@ def _read_cells(columns: Columns, name: str, reading: Reading) -> Ticks:
     return _read_numbers(columns, name, reading)
 
 
-def _read_temporal(column: pl.Series) -> Ticks:
+def _read_temporal(column: pl.Series) -> Ticks | TimeAxis:
     if column.dtype == pl.Time:
         return (column.to_physical().to_numpy() // 1000).view("m8[us]")
     if column.dtype == pl.Duration:
         return column.to_numpy().astype("m8[us]")
-    instants = column.to_numpy().astype("M8[us]")
-    if getattr(column.dtype, "time_zone", None):
-        return settle_zones(column.dt.replace_time_zone(None).to_numpy().astype("M8[us]"), instants)
-    return instants
+    return in_zone(column.to_numpy().astype("M8[us]"), getattr(column.dtype, "time_zone", None))
 
 
 def _read_counts(text: pl.Series) -> Indices | None:

@@ -1,6 +1,6 @@
 """The account of how a file was read."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -35,6 +35,9 @@ class Layout(BaseModel):
         {},
         description="The file's own time at a step, thinned evenly where there are many. For series aligned "
         "by position, these are the first series' times.",
+    )
+    options: dict[str, Any] = Field(
+        {}, description="The reading options in force, given or found. Send them to read a later file alike."
     )
     series_labels: list[str] = Field([], description="The file's own name for each of the first series.")
     series_starts: list[str] = Field(

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine import Notice, Series
-from engine.data.series import Array, listed
-from service.readers.options import ReadOptions
-from service.readers.reading import Table
-from service.readers.roles import TIME_OR_ID_NAMES, familiar_names
+from engine.data.frames.options import ReadOptions
+from engine.data.frames.reading import Table
+from engine.data.frames.roles import TIME_OR_ID_NAMES, familiar_names
+from engine.data.notice import Notice
+from engine.data.series import Array, Series, listed
 
 _CODES = (-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -99999, -32768, 999, 999.9, 9999, 99999)
 _SAMPLE_CELLS = 1 << 18

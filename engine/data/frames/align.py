@@ -1,14 +1,15 @@
 """Give each row of a table its series and its step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.data.series import Indices, row_offsets
-from engine.data.spacing import Spacing, Ticks, distinct, find_spacing, show
-from service.readers.errors import ReadError
-from service.readers.labels import Labels
-from service.readers.reading import MOST_LISTED, Reading
+from engine.data.frames.errors import ReadError
+from engine.data.frames.labels import Labels
+from engine.data.frames.reading import MOST_LISTED, Reading
+from engine.data.series import Indices, row_offsets, row_steps
+from engine.data.spacing import Spacing, distinct, find_spacing
+from engine.data.time import TimeAxis
 
 _LANDMARKS = 50  # times listed in the layout, where the step is regular and gives the rest
 _EMPTIEST = 1000  # steps for each one that the file has, beyond which a wrong time is likelier than a gap
@@ -18,6 +19,7 @@ _EMPTIEST = 1000  # steps for each one that the file has, beyond which a wrong t
 class Placement:
     rows: Indices  # (file rows,) where each goes among the stacked steps of all series
     lengths: Indices  # (N,)
+    axis: TimeAxis | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class _Visits:
 
     series: Indices
     moments: Indices  # places in `times`
-    times: Ticks
+    times: TimeAxis
     first: Indices  # (N,) each series' first visit
     last: Indices
 
@@ -56,27 +58,45 @@ def place_in_order(series: Labels, groups: Indices, width: int, reading: Reading
     return Placement(row_offsets(lengths)[series.codes] + steps, lengths)
 
 
-def place_by_time(series: Labels, ticks: Ticks, width: int, reading: Reading) -> Placement:
-    times, moments = distinct(ticks)
+def place_by_time(series: Labels, axis: TimeAxis, width: int, reading: Reading) -> Placement:
+    times, moments = distinct(axis.settled)
+    examples = np.empty(len(times), dtype=np.int64)  # a row for each time
+    examples[moments] = np.arange(len(moments))
     pairs, visit_of_row = distinct(series.codes * len(times) + moments)
     owners, moments = np.divmod(pairs, len(times))
     bounds = row_offsets(np.bincount(owners))
-    visits = _Visits(owners, moments, times, bounds[:-1], bounds[1:] - 1)
+    visits = _Visits(owners, moments, axis.take(examples), bounds[:-1], bounds[1:] - 1)
     spacing = find_spacing(times)
     align = reading.options.align if reading.options.align != "auto" else _choose(visits, spacing, series)
     if align == "position":
         spacing = find_spacing(times, moments[:-1][visits.continues], moments[1:][visits.continues])
     moves = np.ones_like(spacing.moves) if reading.options.gaps == "ignore" else spacing.moves
-    reading.allow_cells(int(moves.sum(dtype=float)) * width, "The times imply at least", _gap_advice(times))
+    reading.allow_cells(
+        int(moves.sum(dtype=float)) * width, "The times imply at least", _gap_advice(visits.times)
+    )
     steps = _steps(visits, moves, align)
     lengths = steps[visits.last] + 1
     _check_size(int(lengths.sum(dtype=float)), visits, width, reading)
     _report(visits, steps, spacing, align, reading)
-    return Placement((row_offsets(lengths)[owners] + steps)[visit_of_row], lengths)
+    places, known = row_offsets(lengths)[owners] + steps, replace(visits.times, grid=spacing.grid)
+    if align == "time":
+        stamped = _filled(known, row_offsets(moves), int(lengths.max())).take(row_steps(lengths))
+    else:
+        stamped = _filled(known.take(moments), places, int(lengths.sum()))
+    rows = places[visit_of_row]
+    if stamped.offsets is not None:  # series may see one instant from different zones
+        stamped.stamps[rows], stamped.offsets[rows] = axis.stamps, axis.offsets
+    return Placement(rows, lengths, stamped.on(spacing.grid, lengths))
+
+
+def _filled(known: TimeAxis, places: Indices, count: int) -> TimeAxis:
+    """Stamps for `count` steps. One that the file lacks follows from the last that it has."""
+    last = np.repeat(np.arange(len(places)), np.diff(places, append=count))
+    return known.take(last).advanced(np.arange(count) - places[last])
 
 
 def _choose(visits: _Visits, spacing: Spacing, series: Labels) -> str:
-    if len(visits.series) == len(visits.first) * len(visits.times):
+    if len(visits.series) == len(visits.first) * len(visits.times.stamps):
         return "time"
     order = np.argsort(visits.moments[visits.first], kind="stable")
     starts, ends = visits.moments[visits.first][order], visits.moments[visits.last][order]
@@ -84,13 +104,13 @@ def _choose(visits: _Visits, spacing: Spacing, series: Labels) -> str:
     if (starts[1:] >= reached).all() and (starts[1:] > starts[:-1]).all():
         return "position"
     adjacent = np.diff(visits.moments)[visits.continues] == 1
-    crowding = len(visits.series) / len(visits.times)
+    crowding = len(visits.series) / len(visits.times.stamps)
     shared = crowding >= 1.5 or (crowding > 1 and spacing.step)
     if (starts[1:] <= reached).all() and shared and 4 * adjacent.sum() >= len(adjacent):
         return "time"
     spans = [
         f"{series.names[int(order[at])]!r} runs from "
-        f"{' to '.join(show(visits.times[[starts[at], ends[at]]]))}"
+        f"{' to '.join(visits.times.take([starts[at], ends[at]]).spelt())}"
         for at in (0, -1)
     ]
     raise ReadError(
@@ -108,10 +128,10 @@ def _steps(visits: _Visits, moves: Indices, align: str) -> Indices:
     return steps - steps[visits.first][visits.series]
 
 
-def _gap_advice(times: Ticks) -> str:
-    if len(times) < 2:
+def _gap_advice(times: TimeAxis) -> str:
+    if len(times.stamps) < 2:
         return ""
-    before, after = show(times[int(np.diff(times).argmax()) :][:2])
+    before, after = times.take(np.diff(times.stamps).argmax() + np.arange(2)).spelt()
     return (
         f"The widest gap is from {before} to {after}. Mend a wrong time, set `gaps=ignore` to close the "
         "gaps, or set `align=position` to start each series at step 0."
@@ -142,9 +162,10 @@ def _report(visits: _Visits, steps: Indices, spacing: Spacing, align: str, readi
             "closes gaps that all series share, and `align=position` starts each series at step 0.",
         )
     if spacing.step is None and len(spacing.moves) and reading.options.gaps == "fill":
+        shown = times.take(slice(11)).spelt()
         reading.warn(
             "uneven_steps",
-            f"The times are not evenly spaced ({', '.join(show(times[:10]))}{', …' * (len(times) > 10)}). "
+            f"The times are not evenly spaced ({', '.join(shown[:10])}{', …' * (len(shown) > 10)}). "
             "Each is one step, so the model takes a long interval for a short one. Resample them if that "
             "matters.",
         )
@@ -153,18 +174,18 @@ def _report(visits: _Visits, steps: Indices, spacing: Spacing, align: str, readi
 def _list_times(visits: _Visits, steps: Indices, align: str, reading: Reading) -> None:
     layout, period = reading.layout, reading.options.period
     if align == "time":
-        known, times = np.empty(len(visits.times), dtype=np.int64), visits.times
+        known, times = np.empty(len(visits.times.stamps), dtype=np.int64), visits.times
         known[visits.moments] = steps
     else:
-        known, times = steps[: visits.last[0] + 1], visits.times[visits.moments[: visits.last[0] + 1]]
-        layout.series_starts = show(visits.times[visits.moments[visits.first[:MOST_LISTED]]])
+        known, times = steps[: visits.last[0] + 1], visits.times.take(visits.moments[: visits.last[0] + 1])
+        layout.series_starts = visits.times.take(visits.moments[visits.first[:MOST_LISTED]]).spelt()
     if period:
         cuts = np.arange(0, known[-1] + 1, period)[:MOST_LISTED]
         at = np.searchsorted(known, cuts)
         layout.series_starts = [
-            t if exact else "" for t, exact in zip(show(times[at]), known[at] == cuts, strict=True)
+            t if exact else "" for t, exact in zip(times.take(at).spelt(), known[at] == cuts, strict=True)
         ]
         known = known[known < period]
     count = min(len(known), _LANDMARKS if layout.step else MOST_LISTED)
     chosen = np.linspace(0, len(known) - 1, count).round().astype(np.int64)
-    layout.times = dict(zip(known[chosen].tolist(), show(times[chosen]), strict=True))
+    layout.times = dict(zip(known[chosen].tolist(), times.take(chosen).spelt(), strict=True))

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from engine.data.frames.cells import tidy
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading
 from engine.data.series import Indices, listed
-from service.readers.cells import tidy
-from service.readers.errors import ReadError
-from service.readers.reading import Reading
 
 _NO_NAME = ("", "Unnamed: 0", "__index_level_0__", "#")  # as pandas and spreadsheets head row numbers
 

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from engine.data.frames.columns import Columns
+from engine.data.frames.dates import parse_dates
+from engine.data.frames.reading import Reading
 from engine.data.series import Indices
 from engine.data.spacing import Ticks, distinct, find_spacing, show
-from service.readers.columns import Columns
-from service.readers.dates import parse_dates
-from service.readers.reading import Reading
 
 # A spelling is its digits, the format of those, and what completes them to a day and a minute.
 _Spelling = tuple[int, str, str]
@@ -38,7 +38,7 @@ def unpack_times(numbers: Ticks, columns: Columns, name: str, reading: Reading) 
             return dates
         if any(_spelled(numbers, spelling) is not None for spelling in _YEAR_LAST):
             parted = _digits(numbers, 8).str.replace(r"(..)(..)", "${1}/${2}/")
-            return parse_dates(Columns(parted.to_frame(name), columns.rows), name, reading)
+            return parse_dates(Columns(parted.to_frame(name), columns.rows), name, reading).stamps
         if (midnights := _unix_midnights(numbers)) is not None:
             return midnights
     values, places = distinct(numbers)

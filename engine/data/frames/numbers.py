@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from engine import InputError
+from engine.data.frames.columns import Columns
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading
 from engine.data.series import LARGEST_VALUE, Array, Indices, count_missing
-from service.readers.columns import Columns
-from service.readers.errors import ReadError
-from service.readers.reading import Reading
+from engine.errors import InputError
 
 # A whole number in groups of three, or in India's groups of two, for each decimal mark.
 _GROUPED = {

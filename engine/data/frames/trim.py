@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from service.readers.cells import Kind, kind_of
-from service.readers.columns import Columns, blank_rows
-from service.readers.errors import ReadError
-from service.readers.reading import Reading
+from engine.data.frames.cells import Kind, kind_of
+from engine.data.frames.columns import Columns, blank_rows
+from engine.data.frames.errors import ReadError
+from engine.data.frames.reading import Reading
 
 _TOTALS = {
     *("total", "totals", "grand total", "sum", "count", "mean", "average", "avg", "median"),
@@ -16,7 +16,8 @@ _TOTALS = {
     *("summe", "gesamt", "mittelwert", "durchschnitt", "somme", "moyenne"),
 }
 _LONGEST_FOOT = 20
-_EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz")  # programs write these, with data only
+# Programs write these, with data only.
+_EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz", "frame")
 
 
 def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:

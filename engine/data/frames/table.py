@@ -1,22 +1,34 @@
 """Turn a wide, long or melted table into series."""
 
 import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.data.frames.align import Placement, place_by_time, place_in_order
+from engine.data.frames.arrays import cut_into_periods, from_array
+from engine.data.frames.cells import is_date_or_clock
+from engine.data.frames.columns import Columns, find_names, name_columns
+from engine.data.frames.errors import ReadError
+from engine.data.frames.labels import Labels, constant_columns, read_labels
+from engine.data.frames.numbers import as_text, missing_by_column, to_numbers
+from engine.data.frames.reading import MOST_LISTED, Reading, Table
+from engine.data.frames.roles import Roles, assign_roles, row_numbers
+from engine.data.frames.times import check_guessed_time, past_midnight, read_times
+from engine.data.frames.trim import trim, without_empty_rows
 from engine.data.series import Array, Indices, Series, listed
 from engine.data.spacing import Ticks, distinct
-from service.readers.align import Placement, place_by_time, place_in_order
-from service.readers.arrays import cut_into_periods, from_array
-from service.readers.cells import is_date_or_clock
-from service.readers.columns import Columns, find_names, name_columns
-from service.readers.errors import ReadError
-from service.readers.labels import Labels, read_labels
-from service.readers.numbers import as_text, missing_by_column, to_numbers
-from service.readers.reading import MOST_LISTED, Reading, Table
-from service.readers.roles import Roles, assign_roles, row_numbers
-from service.readers.times import check_guessed_time, past_midnight, read_times
-from service.readers.trim import trim, without_empty_rows
+from engine.data.time import TimeAxis
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """What each row is of."""
+
+    series: Labels
+    variables: Labels
+    times: TimeAxis | None
+    stamped: bool  # false where the times only order the rows
 
 
 def from_columns(columns: Columns, reading: Reading) -> Table:
@@ -54,15 +66,18 @@ def _from_matrix(columns: Columns, reading: Reading) -> Table:
 
 def _from_wide(columns: Columns, roles: Roles, reading: Reading) -> tuple[Series, int]:
     values, names, missing = _read_variables(columns, roles, reading)
+    keys = _read_keys(columns, roles, reading)
+    labels = constant_columns(columns, keys.series, roles.series, roles.rest)
     if not roles.keyed and reading.options.align != "time":
-        return Series(values, np.array([len(values)]), tuple(names)), missing
-    series, _, times = _read_keys(columns, roles, reading)
-    placement = _place(series, series.codes, times, len(names), reading)
-    height = int(placement.lengths.sum())
+        return Series(values, np.array([len(values)]), tuple(names), labels=labels), missing
+    placement = _place(keys, keys.series.codes, len(names), reading)
+    height, moved = int(placement.lengths.sum()), None
     if height != len(values) or (np.diff(placement.rows) != 1).any():
         values = _scatter(values, placement.rows, height, columns, names, reading)
-        missing = int(np.count_nonzero(np.isnan(values)))
-    return Series(values, placement.lengths, tuple(names)), missing
+        missing, moved = int(np.count_nonzero(np.isnan(values))), placement.rows
+    return Series(
+        values, placement.lengths, tuple(names), placement.axis, labels=labels, places=moved
+    ), missing
 
 
 def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Series, int]:
@@ -75,16 +90,19 @@ def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Seri
     _drop_labels([name for name in roles.rest if name not in columns.unnamed], reading)
     values, _ = to_numbers(columns, [roles.value], reading, required=True)
     missing_by_column(values, [roles.value], columns.rows)
-    series, variables, times = _read_keys(columns, roles, reading)
-    names, codes = variables.names.to_list(), variables.codes
+    keys = _read_keys(columns, roles, reading)
+    names, codes = keys.variables.names.to_list(), keys.variables.codes
     if reading.options.columns:
         place = {name: index for index, name in enumerate(name for name in chosen if name in set(names))}
         names, codes = list(place), np.array([place[name] for name in names])[codes]
-    placement = _place(series, distinct(series.codes * len(names) + codes)[1], times, len(names), reading)
+    placement = _place(keys, distinct(keys.series.codes * len(names) + codes)[1], len(names), reading)
     size = int(placement.lengths.sum()) * len(names)
     cells = _scatter(values, placement.rows * len(names) + codes, size, columns, [roles.value], reading)
     missing = int(np.count_nonzero(np.isnan(cells)))
-    return Series(cells.reshape(-1, len(names)), placement.lengths, tuple(names)), missing
+    constant = constant_columns(columns, keys.series, roles.series, roles.rest)
+    return Series(
+        cells.reshape(-1, len(names)), placement.lengths, tuple(names), placement.axis, labels=constant
+    ), missing
 
 
 def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[Array, list[str], int]:
@@ -118,7 +136,11 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
 
 def _refuse_times_as_names(names: list[str], reading: Reading) -> None:
     dated = (re.fullmatch(r"(19|20)\d\d", name) or is_date_or_clock(name) for name in names)
-    if len(names) > 2 and not (reading.options.axes or reading.layout.time) and all(dated):
+    if (
+        len(names) > 2
+        and not (reading.measured or reading.options.axes or reading.layout.time)
+        and all(dated)
+    ):
         raise ReadError(
             f"The columns are named {listed(names, 3)}, so time seems to run across the table. Set "
             "`axes=variable,time` or `axes=series,time`, or `axes=time,variable` if it runs down."
@@ -137,29 +159,31 @@ def _drop_labels(names: list[str], reading: Reading) -> None:
 
 def _drop_unused(names: list[str], absent: Array, columns: Columns, reading: Reading) -> np.ndarray:
     """(n,) true for an empty column, and for a few numbers under no name: someone's working beside the table."""
-    unused = absent > 0.9
-    unused[unused] = [absent[j] == 1 or names[j] in columns.unnamed for j in np.flatnonzero(unused)]
+    unused = absent > (1 if reading.keep_empty else 0.9)
+    unused[unused] = [
+        names[j] not in reading.measured and (absent[j] == 1 or names[j] in columns.unnamed)
+        for j in np.flatnonzero(unused)
+    ]
     _drop_labels([names[j] for j in np.flatnonzero(unused & (absent < 1))], reading)
-    reading.drop_columns(empty := [names[j] for j in np.flatnonzero(absent == 1)])
+    reading.drop_columns(empty := [names[j] for j in np.flatnonzero(unused & (absent == 1))])
     if named := [name for name in empty if name not in columns.unnamed and name != f"x{columns.frame.width}"]:
         reading.warn("empty_columns", f"The columns {listed(named)} hold no values, and were left out.")
     return unused
 
 
-def _read_keys(columns: Columns, roles: Roles, reading: Reading) -> tuple[Labels, Labels, Ticks | None]:
-    """Each row's series, variable and time."""
+def _read_keys(columns: Columns, roles: Roles, reading: Reading) -> _Keys:
     series = read_labels(columns, roles.series, reading)
     variables = read_labels(columns, [roles.variable] if roles.variable else [], reading)
-    times = read_times(columns, roles.time, reading) if roles.time else None
+    times, stamped = read_times(columns, roles.time, reading) if roles.time else (None, False)
     if times is not None:
-        series = _merge_cases(series, variables, times, reading)
-        variables = _merge_cases(variables, series, times, reading)
+        series = _merge_cases(series, variables, times.stamps, reading)
+        variables = _merge_cases(variables, series, times.stamps, reading)
         groups = series.codes * len(variables.names) + variables.codes
-        times = past_midnight(times, groups, reading)
-        check_guessed_time(times, groups, reading)
+        times = replace(times, stamps=past_midnight(times.stamps, groups, reading))
+        check_guessed_time(times.stamps, groups, reading)
     if roles.series:
         reading.layout.series_labels = series.names.head(MOST_LISTED).to_list()
-    return series, variables, times
+    return _Keys(series, variables, times, stamped)
 
 
 def _merge_cases(labels: Labels, others: Labels, times: Ticks, reading: Reading) -> Labels:
@@ -176,10 +200,11 @@ def _merge_cases(labels: Labels, others: Labels, times: Ticks, reading: Reading)
     return merged
 
 
-def _place(series: Labels, groups: Indices, times: Ticks | None, width: int, reading: Reading) -> Placement:
-    if times is None:
-        return place_in_order(series, groups, width, reading)
-    return place_by_time(series, times, width, reading)
+def _place(keys: _Keys, groups: Indices, width: int, reading: Reading) -> Placement:
+    if keys.times is None:
+        return place_in_order(keys.series, groups, width, reading)
+    placement = place_by_time(keys.series, keys.times, width, reading)
+    return placement if keys.stamped else replace(placement, axis=None)
 
 
 def _scatter(

@@ -30,12 +30,13 @@ _DATE = (
     rf"|(?:[a-z]+,? )?(?:\d{{1,4}}[a-z.]{{0,2}}[-/ ]?)?{_MONTH}[-/ ]?\d[-\d/, a-z]{{0,10}}"
 )
 _ZONE = r"(?: ?[a-z]{1,4})?(?: ?[-+]\d\d:?(?:\d\d)?)?"
+_CLOCK_ZONE = r"(?:z| ?(?:[a-z]{1,3}t|utc|me[sz]z?|msk)| ?[-+]\d\d:\d\d(?<=:\d\d:\d\d[-+]\d\d:\d\d))?"
 _OTHER_STAMPS = (
     r"(?:19|20)\d{6}[t_-]\d{6}z?|\d{4}-\d\d-\d\d(?:t\d\d|[ t_-]\d\d-\d\d-\d\d)"
     rf"|[a-z]{{3}} {_MONTH} +\d\d? {_CLOCK}{_ZONE} \d{{4}}"
 )
 _WHEN = re.compile(
-    rf"(?:{_DATE})(?:(?:[ t_,:]+| - ){_CLOCK}{_ZONE})?|{_CLOCK}|{_OTHER_STAMPS}", re.IGNORECASE
+    rf"(?:{_DATE})(?:(?:[ t_,:]+| - ){_CLOCK}{_ZONE})?|{_CLOCK}{_CLOCK_ZONE}|{_OTHER_STAMPS}", re.IGNORECASE
 )
 _NUMBER = re.compile(
     r"[-+−($€£¥ ]{0,3}(?:\d{1,3}(?:[,.'’ ]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d*)?|[.,]\d+|inf(?:inity)?)"

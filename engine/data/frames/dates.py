@@ -3,17 +3,20 @@
 import numpy as np
 import polars as pl
 
-from engine.data.spacing import DAY, Ticks, distinct, find_spacing, show
-from service.readers.cells import MONTHS
-from service.readers.columns import Columns
-from service.readers.errors import ReadError
-from service.readers.numbers import as_text
-from service.readers.reading import Reading
+from engine.data.frames.cells import MONTHS
+from engine.data.frames.columns import Columns
+from engine.data.frames.errors import ReadError
+from engine.data.frames.numbers import as_text
+from engine.data.frames.reading import Reading
+from engine.data.frames.zones import HOURS, with_offsets
+from engine.data.grid import Ticks
+from engine.data.spacing import distinct, find_spacing, show
+from engine.data.time import TimeAxis
 
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S"}  # by length
 _CLOCK = (
     r"(?<hour>\d{1,4})[:.](?<minute>[0-5]\d)(?:[:.](?<second>[0-5]\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?"
+    rf" ?(?<zone>{'|'.join(HOURS)})? ?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?"
 )
 _STAMP = rf"^(?<date>.{{5,}}?)(?:[ t_,]+{_CLOCK})?$"
 _MONTH = "|".join(MONTHS)
@@ -27,9 +30,6 @@ _STAMP_RESPELLINGS = {
     r"([ap])\. ?m\.": "${1}m",
     r"^(\d{4}-\d\d-\d\d[ t]\d\d?)( ?[ap]m)?$": "${1}:00${2}",
     r" - (\d\d?:)": " ${1}",
-    # Only the change to summer time matters, so named zones count in their own standard time.
-    r" (?:[cew]est|mesz|bst|[aecmp]dt|aedt|nzdt)$": " +01",
-    r" (?:[cew]et|mez|[aecmp]st|aest|nzst|ist|jst|kst|msk)$": "",
 }
 
 # Once respelled, a date is fields with hyphens between. A pattern guards each format, since %Y takes 24.
@@ -65,11 +65,14 @@ _RESPELLINGS = {
 _LAST_SHORT_YEAR = 2039  # a year written 40 is 1940
 
 
-def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
-    """(rows,) datetime64 for a column of dates, or timedelta64 for one of times of day."""
+def parse_dates(columns: Columns, name: str, reading: Reading) -> TimeAxis:
+    """datetime64 for a column of dates, or timedelta64 for one of times of day."""
     column = as_text(columns.by_name[name])
     if (quick := _parse_iso(column)) is not None:
-        return _without_spreadsheet_epoch(quick)
+        in_utc = column[0].endswith("Z")
+        return TimeAxis(
+            _without_spreadsheet_epoch(quick), offsets=np.zeros(len(quick), np.int64) if in_utc else None
+        )
     spellings = column.unique(maintain_order=True)
     places = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
     text = spellings.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
@@ -80,21 +83,17 @@ def parse_dates(columns: Columns, name: str, reading: Reading) -> Ticks:
     whole = {order: found for order, found in days.items() if not found.has_nulls()}
     if whole:
         order = _choose_order(whole, parts, columns, name, places, reading)
-        return _without_spreadsheet_epoch(_instants(whole[order], parts))[places]
+        wall = _midnights(whole[order]) + _time_of_day(parts).view("m8[us]")
+        return with_offsets(_without_spreadsheet_epoch(wall), parts, reading).take(places)
     clock = text.str.extract_groups(f"^{_CLOCK}$").struct.unnest()
     if not clock["hour"].has_nulls():
-        return _time_of_day(clock).view("m8[us]")[places]
+        return with_offsets(_time_of_day(clock).view("m8[us]"), clock, reading).take(places)
     nearest = min([*days.values(), clock["hour"]], key=pl.Series.null_count)
     raise ReadError(
         f"{columns.cell(name, int(nearest.is_null().to_numpy()[places].argmax()))}, which is not a number, "
         "date or time like the rest. Mend the cell, set `dates` or `time`, or set `time=none` to keep the "
         "rows' order."
     )
-
-
-def settle_zones(wall: Ticks, utc: Ticks) -> Ticks:
-    """Days count on the local calendar, where one may last 23 hours. Anything finer counts in UTC."""
-    return utc if np.ptp(wall.view(np.int64) % DAY) or len(np.unique(wall)) < len(np.unique(utc)) else wall
 
 
 def _in_usual_spelling(text: pl.Series) -> pl.Series:
@@ -194,15 +193,6 @@ def _choose_order(
 
 def _midnights(days: pl.Series) -> Ticks:
     return days.to_numpy().astype("M8[us]")
-
-
-def _instants(days: pl.Series, parts: pl.DataFrame) -> Ticks:
-    wall = _midnights(days) + _time_of_day(parts).view("m8[us]")
-    if not parts["sign"].count():
-        return wall
-    minutes = _field("zone_hour") * 60 + _field("zone_minute")
-    offset = parts.select(pl.when(pl.col("sign") == "-").then(-minutes).otherwise(minutes)).to_series()
-    return settle_zones(wall, wall - offset.to_numpy().astype(np.int64).astype("m8[m]"))
 
 
 def _time_of_day(parts: pl.DataFrame) -> Ticks:

@@ -1,16 +1,19 @@
 """One reading of one file: what was asked, what is allowed, and what has been found so far."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
-from engine import Notice, Series
-from service.readers.cells import MISSING
-from service.readers.errors import ReadError, TooLargeError
-from service.readers.layout import Layout
-from service.readers.options import ReadLimits, ReadOptions
+from engine.data.frames.cells import MISSING
+from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.layout import Layout
+from engine.data.frames.options import ReadLimits, ReadOptions
+from engine.data.notice import Notice
+from engine.data.series import Series
 
 MOST_LISTED = 1000  # entries in any one list of the layout
 _BOMB_RATIO = 100
+_SETTLED = ("variable", "value", "align", "key", "axes", "separator", "decimal", "dates")
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,29 @@ class Reading:
     limits: ReadLimits
     layout: Layout = field(default_factory=lambda: Layout(format="csv"))
     warnings: list[Notice] = field(default_factory=list)
+    named: bool = True  # false once it is known that the file names no column
+    measured: frozenset[str] = frozenset()  # columns known to be variables, whatever they look like
+    keep_empty: bool = False  # a column with no values is a variable all the same
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
         return MISSING | {word.strip().lower() for word in self.options.missing}
 
     def table(self, series: Series, missing: int, verbatim: bool = False) -> Table:
+        # A choice among invented names, such as x2 and x5, still tells the columns apart.
+        if not self.named and all(name == f"x{j + 1}" for j, name in enumerate(series.variables)):
+            series = replace(series, named=False)
+        self.layout.options = self._options_in_force()
         return Table(series, missing, self.layout, tuple(self.warnings), verbatim)
+
+    def _options_in_force(self) -> dict[str, Any]:
+        """Those given, and those that were settled by looking: together they read a later file alike."""
+        found = {name: getattr(self.layout, name) for name in _SETTLED}
+        if self.layout.shape != "array":
+            found |= {role: getattr(self.layout, role) or ["none"] for role in ("series", "time")}
+        given = self.options.model_dump(exclude={"name"})
+        given |= {name: value for name, value in found.items() if value}
+        return {name: value for name, value in given.items() if value not in (None, [])}
 
     def skip_rows(self, rows: list[int]) -> None:
         self.layout.skipped_rows = [*self.layout.skipped_rows, *rows][:MOST_LISTED]

@@ -8,8 +8,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from engine.data.spacing import distinct, find_spacing
-from service.readers.cells import (
+from engine.data.frames.cells import (
     LIKELY_ID_NAMES,
     LIKELY_TIME_NAMES,
     SERIES_NAMES,
@@ -17,11 +16,12 @@ from service.readers.cells import (
     is_date_or_clock,
     plain_name,
 )
-from service.readers.columns import Columns, find_names, loose
-from service.readers.errors import ReadError
-from service.readers.options import ReadOptions
-from service.readers.packed import packed_dates
-from service.readers.reading import Reading
+from engine.data.frames.columns import Columns, find_names, loose
+from engine.data.frames.errors import ReadError
+from engine.data.frames.options import ReadOptions
+from engine.data.frames.packed import packed_dates
+from engine.data.frames.reading import Reading
+from engine.data.spacing import distinct, find_spacing
 
 _VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "measure", "parameter")
 _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
@@ -73,6 +73,7 @@ def assign_roles(columns: Columns, reading: Reading) -> Roles:
     given = [*series, *time, *variable, *value]
     if len(set(given)) < len(given):
         raise ReadError("A column can be only one of `series`, `time`, `variable` and `value`.")
+    given += reading.measured
     free = {name: plain for name, plain in familiar_names(tuple(names)).items() if name not in given}
     if not variable:
         variable, value = _melted_pair(columns, free)
@@ -220,7 +221,9 @@ def row_numbers(columns: Columns, roles: Roles, reading: Reading) -> list[str]:
     named += [name for name in names[:4] if _ROW_COUNTER.fullmatch(name)]
     index = names[columns.index_position]
     for name in [name for name in names if name in columns.unnamed] + named:
-        numbers = _numbers(columns.by_name[name]) if name in roles.rest else None
+        numbers = (
+            _numbers(columns.by_name[name]) if name in roles.rest and name not in reading.measured else None
+        )
         if numbers is None or numbers.has_nulls() or (numbers != numbers.round()).any():
             continue
         is_index = name == index and name in columns.unnamed

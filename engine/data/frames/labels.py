@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from engine.data.frames.cells import Kind, is_date_or_clock, kind_of
+from engine.data.frames.columns import Columns
+from engine.data.frames.dates import parse_dates
+from engine.data.frames.errors import ReadError
+from engine.data.frames.numbers import as_text
+from engine.data.frames.reading import Reading
 from engine.data.series import Indices
-from engine.data.spacing import distinct, show
-from service.readers.cells import is_date_or_clock
-from service.readers.columns import Columns
-from service.readers.dates import parse_dates
-from service.readers.errors import ReadError
-from service.readers.numbers import as_text
-from service.readers.reading import Reading
+from engine.data.spacing import distinct
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,42 @@ def read_labels(columns: Columns, names: list[str], reading: Reading) -> Labels:
     return labels
 
 
+def constant_columns(
+    columns: Columns, series: Labels, keys: list[str], others: list[str]
+) -> dict[str, tuple[str, ...]]:
+    """Each series' value in the `keys`, and in those of the `others` that never change within a series."""
+    frame, firsts = columns.frame, np.empty(len(series.names), dtype=np.int64)
+    firsts[series.codes[::-1]] = np.arange(frame.height)[::-1]
+    if not keys:  # one record, so no number can tell series apart
+        others = [name for name in others if name in columns.not_floats]
+    # A few rows of the longest series rule out nearly every column of a wide table at once.
+    longest = np.flatnonzero(series.codes == np.bincount(series.codes).argmax())
+    sample = frame[longest[np.linspace(0, len(longest) - 1, 8).astype(np.int64)]] if others else frame.clear()
+    cells = zip(frame.columns, zip(*sample.rows(), strict=True), strict=False)
+    steady = {name for name, values in cells if values.count(values[0]) == len(values)}
+    found = {key: tuple(series.names) for key in keys} if len(keys) == 1 else {}
+    for name in [*(key for key in keys if key not in found), *(name for name in others if name in steady)]:
+        column = columns.by_name[name]
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            continue
+        each = column.gather(firsts)
+        labels = _tidy(as_text(each).fill_null(""))
+        # A number that is the same everywhere is a dead channel, and tells no series apart.
+        telling = labels.n_unique() > 1 or (labels[0] and kind_of(labels[0]) is Kind.WORD)
+        if name in keys or (telling and each.gather(series.codes).eq_missing(column).all()):
+            found[name] = tuple(labels)
+    return found
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.normalize("NFKC").str.replace(r"^(-?\d+)\.0$", "${1}")
+
+
 def _read_column(columns: Columns, name: str, reading: Reading) -> Labels:
     runs = columns.by_name[name].rle().struct.unnest()  # labels mostly stand in long runs
     lengths = runs["len"].to_numpy()
     spellings, places = _places(as_text(runs["value"]).fill_null(""))
-    tidy = spellings.str.strip_chars().str.normalize("NFKC").str.replace(r"^(-?\d+)\.0$", "${1}")
-    names, merged = _places(tidy)
+    names, merged = _places(_tidy(spellings))
     places = merged[places]
     if (blank := (names == "").to_numpy()).any():
         row = int(lengths[: blank[places].argmax()].sum())
@@ -68,9 +98,10 @@ def _in_order(names: pl.Series, reading: Reading) -> tuple[pl.Series, Indices]:
     if is_date_or_clock(names[0]):
         with suppress(ReadError):  # labels need not be dates, and their order changes no model
             columns = Columns(names.to_frame("label"), np.arange(len(names)))
-            times, ranks = distinct(parse_dates(columns, "label", reading))
+            axis = parse_dates(columns, "label", reading)
+            times, ranks = distinct(axis.stamps)
             if len(times) == len(names):
-                return pl.Series(show(times)), ranks
+                return pl.Series(axis.take(np.argsort(ranks)).spelt()), ranks
     numbers = names.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.lower()) for name in names]

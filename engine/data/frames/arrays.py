@@ -1,18 +1,19 @@
 """Turn arrays into series. A float64 array in the default order is scanned once and never copied."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.data.frames.columns import find_names
+from engine.data.frames.errors import ReadError
+from engine.data.frames.numbers import blank_codes
+from engine.data.frames.options import AXES
+from engine.data.frames.reading import Reading, Table
 from engine.data.series import Array, Indices, Series, count_missing, listed
-from service.readers.columns import find_names
-from service.readers.errors import ReadError
-from service.readers.numbers import blank_codes
-from service.readers.options import AXES
-from service.readers.reading import Reading, Table
 
 _DEFAULT_AXES = {1: "time", 2: "time,variable", 3: "series,time,variable"}
 
@@ -94,7 +95,12 @@ def cut_into_periods(series: Series, reading: Reading) -> Series:
     reading.layout.period, reading.layout.series_labels = period, []
     lengths = np.full(whole + bool(rest), period)
     lengths[whole:] = rest
-    return Series(series.values, lengths, series.variables)
+    return replace(
+        series,
+        lengths=lengths,
+        axis=series.axis and replace(series.axis, period=period),
+        labels={name: label * len(lengths) for name, label in series.labels.items()},
+    )
 
 
 def _in_order(array: NDArray[Any], reading: Reading, axes: str | None = None) -> NDArray[Any]:
@@ -117,6 +123,7 @@ def _in_order(array: NDArray[Any], reading: Reading, axes: str | None = None) ->
 
 def _finish(values: Array, lengths: Indices, given: Sequence[str] | None, reading: Reading) -> Table:
     names = [f"x{j + 1}" for j in range(values.shape[1])] if given is None else list(given)
+    reading.named = given is not None
     if len(names) != values.shape[1]:
         raise ReadError(f"`variables` has {len(names)} names, but the data have {values.shape[1]} variables.")
     if chosen := find_names(reading.options.columns, names, "columns"):
