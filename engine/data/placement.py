@@ -256,6 +256,11 @@ def _origin_by_stamps(timeline: Timeline, data: Data) -> int:
 
 def _comparable(fitted: TimeAxis, other: TimeAxis) -> tuple[Ticks, Ticks]:
     """Instants where both have offsets and count in seconds, and otherwise what the clocks showed."""
+    if fitted.kind == "times of day":
+        ours, theirs, day = fitted.wall, other.wall, np.timedelta64(1, "D")
+        # 00:10 follows a record that ends at 23:50 more closely than it precedes it.
+        tomorrow = theirs[0] < ours[0] and theirs[0] + day - ours[-1] < ours[0] - theirs[0]
+        return ours, theirs + day * int(tomorrow)
     local = fitted.offsets is None or other.offsets is None or (fitted.grid and fitted.grid.on_calendar)
     return (fitted.wall, other.wall) if local else (fitted.stamps, other.stamps)
 

@@ -39,7 +39,7 @@ def restored(annotation: Any, value: Any, copy: bool = True) -> Any:
     if not isinstance(value, dict | list):
         return value
     choices = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-    return (_from_list if isinstance(value, list) else _from_dict)(choices, value, copy)
+    return _from_list(choices, value, copy) if isinstance(value, list) else _from_dict(choices, value, copy)
 
 
 def _from_list(choices: tuple[Any, ...], items: list[Any], copy: bool) -> Any:
@@ -52,10 +52,10 @@ def _from_list(choices: tuple[Any, ...], items: list[Any], copy: bool) -> Any:
 
 
 def _from_dict(choices: tuple[Any, ...], tree: Tree, copy: bool) -> Any:
-    records = [c for c in choices if is_dataclass(c) and getattr(c, "kind", None) in (None, tree.get("kind"))]
+    records: list[Any] = [c for c in choices if is_dataclass(c) and getattr(c, "kind", None) in (None, tree.get("kind"))]
     records = records or [c for c in choices if is_dataclass(c)]
     if records:
-        record: Any = max(records, key=lambda choice: len(tree.keys() & _fields(choice).keys()))
+        record = max(records, key=lambda choice: len(tree.keys() & _fields(choice).keys()))
         known = _fields(record).items()
         return record(**{name: restored(kind, tree[key], copy) for key, (name, kind) in known if key in tree})
     for choice in choices:

@@ -109,7 +109,7 @@ def test_a_column_that_the_model_uses_is_never_taken_for_a_key():
 
 def test_a_variable_with_no_values_can_be_smoothed():
     fit = engine.fit(frame(), **QUICK)
-    assert np.isfinite(engine.smooth(fit, frame(seed=1).assign(b=nan)).mean).all()
+    assert np.isfinite(engine.smooth(fit, frame(seed=1).assign(b=nan)).values).all()
 
 
 def test_separate_inputs_follow_the_rows_of_a_frame_that_was_sorted():

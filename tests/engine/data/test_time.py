@@ -110,6 +110,12 @@ def test_periods_place_other_data_by_their_phase():
     assert origin_of(timeline, stamped(hours[126:132])) == 6
 
 
+def test_times_of_day_go_on_past_midnight():
+    clock = pd.date_range("2024-01-01 22:00", periods=30, freq="10min").strftime("%H:%M")
+    timeline = Timeline.of(stamped(clock[2:12]))
+    assert [origin_of(timeline, stamped(clock[first:])) for first in (0, 12, 15)] == [-2, 10, 13]
+
+
 def test_one_instant_is_one_step_in_any_zone():
     hours = pd.date_range("2024-07-01", periods=60, freq="h", tz="Europe/Berlin")
     assert (
