@@ -52,7 +52,9 @@ def _from_list(choices: tuple[Any, ...], items: list[Any], copy: bool) -> Any:
 
 
 def _from_dict(choices: tuple[Any, ...], tree: Tree, copy: bool) -> Any:
-    records: list[Any] = [c for c in choices if is_dataclass(c) and getattr(c, "kind", None) in (None, tree.get("kind"))]
+    records: list[Any] = [
+        c for c in choices if is_dataclass(c) and getattr(c, "kind", None) in (None, tree.get("kind"))
+    ]
     records = records or [c for c in choices if is_dataclass(c)]
     if records:
         record = max(records, key=lambda choice: len(tree.keys() & _fields(choice).keys()))

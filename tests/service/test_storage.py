@@ -16,6 +16,7 @@ from alembic.migration import MigrationContext
 
 import engine
 from service.errors import ConflictError, DiskFullError, NotFoundError, StartError, UnavailableError
+from service.results import to_json
 from service.settings import Settings
 from service.storage.bundle import VERSION, read_bundle, write_bundle
 from service.storage.files import DatasetFiles
@@ -25,7 +26,7 @@ from service.storage.tables import metadata
 from tests.service.calls import dense, walk
 
 # Written by a server of each stored format. They are never regenerated: a later release must open them all.
-EARLIER = sorted((Path(__file__).parent / "stored").iterdir())
+EARLIER = sorted((Path(__file__).parent / "stored").glob("format-*"))
 
 
 def opened(folder, **settings):
@@ -62,15 +63,18 @@ def test_data_of_every_stored_format_still_open(folder, tmp_path):
         database.executescript((folder / "records.sql").read_text())
     expected = orjson.loads((folder / "expected.json").read_bytes())
     with opened(tmp_path) as store:
-        assert len(store.fits.page("local", 10, None, None, "succeeded")) == len(expected) == 3
+        assert len(store.fits.page("local", 10, None, None, "succeeded")) == len(expected) >= 3
         for fit, served in expected.items():
             result, dataset = store.result("local", fit)
             assert orjson.loads(b"".join(result.json())) == served["result"]
             np.testing.assert_array_equal(result.model().A, dense(served["result"]["model"]["A"]))
             files = store.dataset_files("local", dataset)
-            assert files.truth().variables == files.load().variables
+            labels = {name: list(each) for name, each in files.load().labels.items()}
+            assert labels == served.get("labels", {})
+            assert labels or files.truth().variables == files.load().variables
             forecast = engine.forecast(result.model(), files.load(), horizon=2)
             np.testing.assert_allclose(forecast.upper, served["upper"], rtol=1e-7)
+            assert orjson.loads(to_json(forecast.times)) == served.get("times")
 
 
 def test_data_of_a_later_release_are_refused_and_left_alone(tmp_path):

@@ -84,7 +84,9 @@ def place_by_time(series: Labels, axis: TimeAxis, width: int, reading: Reading) 
     else:
         stamped = _filled(known.take(moments), places, int(lengths.sum()))
     rows = places[visit_of_row]
-    if stamped.offsets is not None and axis.offsets is not None:  # series may see one instant from different zones
+    if (
+        stamped.offsets is not None and axis.offsets is not None
+    ):  # series may see one instant from different zones
         stamped.stamps[rows], stamped.offsets[rows] = axis.stamps, axis.offsets
     return Placement(rows, lengths, stamped.on(spacing.grid, lengths))
 
