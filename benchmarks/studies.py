@@ -13,7 +13,7 @@ from tests.service.calls import QUICK, WAIT, created, fitted, upload, walk
 
 # The data's shape, the fit's options and the origins.
 CASES: dict[str, tuple[tuple[int, int], dict[str, Any], int]] = {
-    "em": ((1000, 40), {"method": "em", "states": 4, "lambda": 0.0, "max_iterations": 100}, 40),
+    "em": ((4000, 80), {"method": "em", "states": 4, "lambda": 0.0, "max_iterations": 100}, 40),
     "lds": ((5000, 5), {"method": "lds", "window": "all"}, 2000),
 }
 

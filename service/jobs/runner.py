@@ -65,8 +65,8 @@ class Runner:
                     break
                 following = self._attempt(run, child)
                 self._changed(run.parent if run.role == "part" else job)
-            if run.role == "study":
-                self._store.try_to_collect_garbage()  # the files of its parts
+            if run.role == "study":  # its parts' files are slow to delete from S3, and need no worker
+                threading.Thread(target=self._store.try_to_collect_garbage, daemon=True).start()
         return following or []
 
     def leave(self) -> None:

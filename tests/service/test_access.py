@@ -6,7 +6,20 @@ from starlette.datastructures import Headers
 from service.api.keys import Keys
 from service.errors import StartError
 from service.settings import Settings
-from tests.service.calls import ENDLESS, QUICK, ended, fitted, npy, refusal, slow_data, submit, upload, walk
+from tests.service.calls import (
+    ENDLESS,
+    QUICK,
+    WAIT,
+    created,
+    ended,
+    fitted,
+    npy,
+    refusal,
+    slow_data,
+    submit,
+    upload,
+    walk,
+)
 
 KEYS = {"old": "first-secret", "new": "second-secret", "bare": "third-secret"}
 
@@ -46,6 +59,8 @@ def test_only_the_pages_and_probes_need_no_key(guarded, key):
 def test_another_owners_records_do_not_exist(guarded, lab, other):
     dataset = upload(lab, walk())
     fit = fitted(lab, dataset, **QUICK)
+    body = {"fit": fitted(lab, dataset, **QUICK, window="all"), "kind": "backtest"}
+    study = created(lab.post("/v1/studies", json=body, headers=WAIT))["id"]
     bodies = {
         "forecast": {"horizon": 1},
         "score": {"dataset": dataset},
@@ -55,7 +70,7 @@ def test_another_owners_records_do_not_exist(guarded, lab, other):
         for method in operations if "{" in path else ():
             body = bodies.get(path.rpartition("/")[2], {}) if method == "post" else None
             assert "There is no" in refusal(
-                other.request(method, path.format(fit=fit, dataset=dataset), json=body), 404
+                other.request(method, path.format(fit=fit, dataset=dataset, study=study), json=body), 404
             )
     refusal(other.post("/v1/fits", json={"dataset": dataset, **QUICK}), 404)
     assert (

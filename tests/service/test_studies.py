@@ -75,6 +75,19 @@ def test_the_result_is_the_engines_in_every_format(own, http):
     until(lambda: not any(part["part"] in key for part in parts(own, study) for key in own.stored()))
 
 
+def test_origins_keep_the_dates_of_the_file(http):
+    days = np.arange("2024-01-01", "2024-03-01", dtype="M8[D]")
+    rows = (f"{day},{a},{b}" for day, (a, b) in zip(days, walk(shape=(60, 2)), strict=True))
+    fit = fitted(http, upload(http, "\n".join(["day,a,b", *rows]).encode()), **VAR)
+    study = start(http, fit, horizon=2, origins=["2024-02-29"])
+    assert result(http, study, fields="origins,times,forecasts.times").json() == {
+        "origins": [59],
+        "times": [["2024-02-29"]],
+        "forecasts": {"times": [[["2024-02-29", "2024-03-01"]]]},
+    }
+    assert np.load(io.BytesIO(result(http, study, format="npz").content))["times"].item() == "2024-02-29"
+
+
 def test_bad_requests_are_refused_before_they_are_queued(http):
     fit = fitted(http, upload(http, walk(shape=(50, 2))), **VAR)
 
