@@ -18,7 +18,7 @@ from engine.studies.requests import StudyArguments
 if TYPE_CHECKING:
     from engine.models import Model
 
-# What one piece found: arrays, JSON values, and dictionaries of these. A server stores it until the last is done.
+# What one piece found: arrays of numbers, JSON values, and dictionaries of these. A server stores it.
 Outcome = dict[str, Any]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 
 from engine import InputError
@@ -61,7 +62,10 @@ def _copied(value: Any) -> Any:
 
 
 def _storable(value: Any) -> Any:
-    """A bundle keeps arrays only in dictionaries, so those in lists become lists."""
+    """A bundle keeps arrays only in dictionaries, so those in lists become lists. Nor does it keep objects."""
+    if isinstance(value, np.ndarray) and value.dtype == object:  # stamps, with None where there is none
+        is_text = any(isinstance(stamp, str) for stamp in value.flat)
+        return np.where(value.astype(bool), value, "").astype(str) if is_text else value.astype(float)
     if isinstance(value, dict):
         return {name: _storable(item) for name, item in value.items()}
     return orjson.loads(to_json(value)) if isinstance(value, list) else value

@@ -86,6 +86,7 @@ def test_origins_keep_the_dates_of_the_file(http):
         "forecasts": {"times": [[["2024-02-29", "2024-03-01"]]]},
     }
     assert np.load(io.BytesIO(result(http, study, format="npz").content))["times"].item() == "2024-02-29"
+    assert loadmat(io.BytesIO(result(http, study, format="mat").content))["times"].item() == "2024-02-29"
 
 
 def test_bad_requests_are_refused_before_they_are_queued(http):
