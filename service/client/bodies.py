@@ -15,8 +15,10 @@ from engine.data.series import count_missing
 
 
 @contextmanager
-def body_of(data: Any, variables: Sequence[str] | None) -> Iterator[tuple[BinaryIO, dict[str, Any]]]:
-    """A file that the service reads without loss, and the reading options that go with it.
+def body_of(
+    data: Any, variables: Sequence[str] | None, options: dict[str, Any]
+) -> Iterator[tuple[BinaryIO, dict[str, Any]]]:
+    """A file that the service reads without loss, and `options` with those that it needs.
 
     A path is streamed, never held in memory.
     """
@@ -25,26 +27,26 @@ def body_of(data: Any, variables: Sequence[str] | None) -> Iterator[tuple[Binary
         raise InputError("`variables` names the columns of an array. To keep some columns, use `columns`.")
     if is_path:
         with Path(data).open("rb") as file:
-            yield file, {}
+            yield file, options
         return
-    buffer, options = io.BytesIO(), {}
+    buffer = io.BytesIO()
     if variables is None and isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data):
         np.save(buffer, data, allow_pickle=False)
     elif is_frame:
-        options = _write_table(data, buffer)
+        options = _write_table(data, buffer, options)
     elif (series := as_series(data, variables)).axis or series.labels:
-        options = _write_table(series, buffer)
+        options = _write_table(series, buffer, options)
     else:
         buffer.write(_as_json(series))
     yield buffer, options
 
 
-def _write_table(data: Any, buffer: BinaryIO) -> dict[str, Any]:
+def _write_table(data: Any, buffer: BinaryIO, given: dict[str, Any]) -> dict[str, Any]:
     from engine.data.frames.conversion import long_table, table_of  # polars is slow to import
 
-    table, options = long_table(data) if isinstance(data, Series) else table_of(data)
+    table, options = long_table(data) if isinstance(data, Series) else table_of(data, given)
     table.write_parquet(buffer)
-    return options
+    return options | given
 
 
 def _as_json(series: Series) -> bytes:

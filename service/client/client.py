@@ -61,12 +61,12 @@ class Client:
         """
         if isinstance(data, str | os.PathLike):
             reading.setdefault("name", Path(data).name)
-        with body_of(data, variables) as (body, implied):
+        with body_of(data, variables, without_none(reading)) as (body, options):
             size = body.seek(0, os.SEEK_END)
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
             request = {
                 "content": _Rewinding(body),
-                "params": implied | without_none(reading),
+                "params": options,
                 "headers": headers,
             }
             response = self.connection.send("POST", "v1/datasets", repeatable=False, **request)

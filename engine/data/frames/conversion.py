@@ -12,14 +12,14 @@ from engine.errors import InputError
 _TIMELIKE = {*TIME_NAMES, *LIKELY_TIME_NAMES}
 
 
-def table_of(frame: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The frame with its index as columns, and the reading options that the index implies."""
+def table_of(frame: Any, given: dict[str, Any]) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The frame with its index as columns, and the reading options: those `given`, over those of the index."""
     if isinstance(frame, pl.LazyFrame):
-        return frame.collect(), {}
+        return frame.collect(), given
     if isinstance(frame, pl.DataFrame):
-        return frame.clone(), {}
+        return frame.clone(), given
     if not hasattr(frame, "iloc"):  # such as an Arrow table
-        return pl.DataFrame(frame), {}
+        return pl.DataFrame(frame), given
     names = [str(name) for name in frame.columns]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
@@ -28,8 +28,11 @@ def table_of(frame: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
         cells = [pl.Series(n, v, nan_to_null=True) for n, v in zip(names, frame.to_numpy().T, strict=True)]
     else:
         cells = [_column(name, column) for name, (_, column) in zip(names, frame.items(), strict=True)]
-    levels, options = _index(frame.index, cells)
-    return pl.DataFrame([*levels, *cells]), options
+    levels, implied = _index(frame.index, cells)
+    options = implied | given
+    # A level that has lost its role to `given` must not become a variable.
+    unused = _keys(implied) - _keys(options)
+    return pl.DataFrame([*(level for level in levels if level.name not in unused), *cells]), options
 
 
 def long_table(series: Series) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -76,6 +79,11 @@ def _index(index: Any, cells: list[pl.Series]) -> tuple[list[pl.Series], dict[st
         return levels, {"time": times}
     counts = plain_name(only.name) in _TIMELIKE or (only.diff() > 0).all()
     return (levels, {"time": [only.name]}) if counts and not _has_time(cells) else ([], {})
+
+
+def _keys(options: dict[str, Any]) -> set[str]:
+    named = (options.get(role, []) for role in ("series", "time", "variable", "columns"))
+    return {name for names in named for name in ([names] if isinstance(names, str) else names or [])}
 
 
 def _has_time(cells: list[pl.Series]) -> bool:

@@ -45,14 +45,20 @@ def read_frames(frames: Sequence[Any], measured: Sequence[str] = ()) -> Series:
 
 
 def _read(frame: Any, options: dict[str, Any], measured: Sequence[str], keep_empty: bool) -> Series:
-    table, implied = table_of(frame)
+    table, options = table_of(frame, options)
     if table.is_empty():
         raise InputError("The data are empty: every series needs at least one step and one variable.")
     limits = ReadLimits(max_cells=max(ReadLimits().max_cells, table.height * table.width))
-    reading = Reading(ReadOptions(**implied | options), limits, Layout(format="frame"))
-    reading.measured, reading.keep_empty = frozenset(measured), keep_empty
-    read = with_suspicions(from_columns(from_frame(table, table.columns, reading), reading), reading.options)
-    return replace(read.series, notices=read.warnings)
+    reading = Reading(ReadOptions(**options), limits, Layout(format="frame"))
+    header = table.columns
+    columns = from_frame(table, header, reading)
+    # Names lose their stray spaces, but one that the caller uses stays as it is spelt.
+    wanted = set(measured)
+    spelt = {tidy: name for name, tidy in zip(header, columns.frame.columns, strict=True) if name in wanted}
+    reading.measured, reading.keep_empty = frozenset(wanted | spelt.keys()), keep_empty
+    read = with_suspicions(from_columns(columns, reading), reading.options, reading.measured)
+    names = tuple(spelt.get(name, name) for name in read.series.variables)
+    return replace(read.series, variables=names, notices=read.warnings)
 
 
 def _stacked(parts: list[Series]) -> Series:

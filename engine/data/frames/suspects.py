@@ -16,12 +16,15 @@ _HEAD_ROWS = 100
 _MOST_SCANNED = 8  # columns that are followed to their end
 
 
-def with_suspicions(table: Table, options: ReadOptions) -> Table:
-    found = [None if options.columns else _possible_keys(table.series), _possible_code(table.series)]
+def with_suspicions(table: Table, options: ReadOptions, measured: frozenset[str] = frozenset()) -> Table:
+    found = [
+        None if options.columns else _possible_keys(table.series, measured),
+        _possible_code(table.series),
+    ]
     return replace(table, warnings=(*table.warnings, *filter(None, found)))
 
 
-def _possible_keys(series: Series) -> Notice | None:
+def _possible_keys(series: Series, measured: frozenset[str]) -> Notice | None:
     names = series.variables
     head = series.values[: min(_HEAD_ROWS, max(6, _SAMPLE_CELLS // len(names)))]
     moves = np.diff(head[: series.lengths[0]], axis=0)
@@ -38,7 +41,7 @@ def _possible_keys(series: Series) -> Notice | None:
         or name.lower().endswith(("_id", " id"))
         or (name != "T" and familiar.get(name) in TIME_OR_ID_NAMES)
     ]
-    if not suspects:
+    if not (suspects := [name for name in suspects if name not in measured]):
         return None
     return Notice(
         "possible_key",

@@ -107,6 +107,18 @@ def test_a_column_that_the_model_uses_is_never_taken_for_a_key():
     assert_array_equal(ahead.mean, engine.forecast(fit, given, horizon=2, inputs=planned.to_numpy()).mean)
 
 
+def test_a_name_with_stray_spaces_is_found_as_it_is_spelt():
+    given = frame(columns=["a ", "b  (V)"])
+    fit = engine.fit(given, inputs=["b  (V)"], **QUICK)
+    assert (fit.model.variables, fit.model.inputs) == (("a",), ("b  (V)",))
+    assert engine.predict(fit, given).origin == 0
+
+
+def test_an_index_that_is_not_wanted_as_the_time_is_left_out():
+    series = engine.read_frame(frame(index=pd.Index(np.arange(30) / 4)), time="none")
+    assert (series.variables, series.axis) == (("a", "b"), None)
+
+
 def test_a_variable_with_no_values_can_be_smoothed():
     fit = engine.fit(frame(), **QUICK)
     assert np.isfinite(engine.smooth(fit, frame(seed=1).assign(b=nan)).values).all()
