@@ -1,7 +1,7 @@
 """What a fit returns."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from engine.data.notice import Notice as Notice
 from engine.data.series import Array
@@ -18,6 +18,12 @@ class Loss:
     nll: float  # −log_likelihood over the steps in all series
     penalty: float
     objective: float  # penalty + nll (time-variant), or penalty − log_likelihood (state-space)
+
+    @staticmethod
+    def of(log_likelihood: float, steps: float, penalty: float = 0.0, by_step: bool = False) -> "Loss":
+        nll = -log_likelihood / steps
+        objective = penalty + nll if by_step else penalty - log_likelihood
+        return Loss(log_likelihood=log_likelihood, nll=nll, penalty=penalty, objective=objective)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +101,44 @@ class EstimationError:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TimeVariantDetails:
+    optimality: float  # the residual of the optimality conditions, relative to λ
+    lambda_max: float
+    change_points: tuple[ChangePoint, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmDetails:
+    optimality: float | None  # the estimated distance to the optimum, in nats
+    lambda_max: float
+    explained_share: Array  # (d,) of the variance, by state
+
+
+@dataclass(frozen=True, kw_only=True)
+class N4sidDetails:
+    singular_values: Array
+
+
+Details = TimeVariantDetails | EmDetails | N4sidDetails
+
+
+class _Detail:
+    """An attribute that reads its namesake in `details`, and is None for a family that has none."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, diagnostics: "Diagnostics", owner: type) -> Any:
+        return getattr(diagnostics.details, self._name, None) if diagnostics else self
+
+
+@dataclass(frozen=True, kw_only=True)
 class Diagnostics:
+    # The field whose own fields travel beside the others, with nulls for those of the other families.
+    INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": get_args(Details)}
+    optimality, lambda_max, change_points = _Detail(), _Detail(), _Detail()
+    explained_share, singular_values = _Detail(), _Detail()
+
     # Set by the family.
     converged: bool
     stop_reason: str  # "optimal", "direct", "max_iterations" or "stalled"
@@ -106,13 +149,9 @@ class Diagnostics:
     warnings: tuple[Notice, ...] = ()
     free_parameters: int | None = None  # None where AIC and BIC would mean nothing
     parameter_share: Array | None = None  # (n,) parameters for each fitted value; None where noise is given
-    optimality: float | None = None
-    lambda_max: float | None = None
     criterion: str | None = None  # what `path` measures, in words
     path: tuple[Candidate, ...] | None = None
-    singular_values: Array | None = None
-    explained_share: Array | None = None  # (d,) of the variance, by state
-    change_points: tuple[ChangePoint, ...] | None = None
+    details: Details | None = None
     # Set for every family alike.
     seconds: float = 0.0
     spectral_radius: float | None = None

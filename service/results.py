@@ -35,6 +35,9 @@ def members(record: Any, sparse: bool = True) -> Tree:
         return record.model_dump()
     found = {"kind": record.kind} if isinstance(getattr(type(record), "kind", None), str) else {}
     found |= {field.name.removesuffix("_"): getattr(record, field.name) for field in fields(record)}
+    for name, kinds in getattr(record, "INLINE", {}).items():
+        inner = found.pop(name)
+        found |= {field.name: getattr(inner, field.name, None) for kind in kinds for field in fields(kind)}
     for name in getattr(record, "SPARSE", ()) if sparse else ():
         if found[name] is not None:
             found[name] = _coordinates(found[name])

@@ -59,7 +59,7 @@ def _newton_steps(
     """Fill in the slope of half of each channel's penalised squared error, and the step that makes it zero."""
     width = old.shape[1]
     if len(panel.schedule.gappy) < panel.channels:
-        _shared_steps(sums.gram[:width, :width], sums.data, ridge, old, slope, step)
+        _shared_steps(sums.complete, sums.data, ridge, old, slope, step)
     if sums.by_pattern is None:
         return
     rows, columns, _ = triangle(width)

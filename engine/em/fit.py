@@ -23,13 +23,13 @@ def fit(
 ) -> Fit[StateSpaceModel]:
     try:
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then passed over
-            return _fit(Problem.of(prepared, options), monitor)
+            return _fit(Problem.of(prepared, options), monitor, start)
     except np.linalg.LinAlgError as error:
         raise FitError(f"EM broke down: {error}. Use fewer `states`.") from error
 
 
-def _fit(problem: Problem, monitor: Monitor) -> Fit[StateSpaceModel]:
-    options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor)
+def _fit(problem: Problem, monitor: Monitor, start: Model | None) -> Fit[StateSpaceModel]:
+    options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor, start)
     solution = solve(
         problem.panel,
         problem.penalty(choice.l1, choice.states),

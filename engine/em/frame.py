@@ -32,14 +32,14 @@ class Transitions:
     """Expected sums, with the inputs and the first state's mean regressed out."""
 
     moments: Array  # (3, d, d) Σ x[t] x[t]ᵀ, Σ x[t] x[t−1]ᵀ and Σ x[t−1] x[t−1]ᵀ
-    steps: int  # n
+    steps: float  # n
     ridge: Array | None  # (d, d) λ₂ CᵀC
 
 
 class _Objective(NamedTuple):
     moments: Array
     ridge: Array  # (1, d, d), or (0, d, d) where there is none
-    steps: int
+    steps: float
     l1: float
 
 
@@ -156,7 +156,7 @@ def _lasso(moments: Array, start: Array, l1: float, tolerance: float) -> Array:
 
 
 @kernel
-def _first_step(gradient: Array, turning: Array, steps: int) -> Array:
+def _first_step(gradient: Array, turning: Array, steps: float) -> Array:
     """Newton's step if stretching and rotating each pair of states were independent."""
     d, step = len(turning), np.empty(len(gradient))
     for i in range(d):
@@ -178,7 +178,7 @@ def _congruent(M: Array, matrices: Array) -> Array:
 
 
 @kernel
-def _value(moments: Array, A: Array, M: Array, steps: int, l1: float) -> tuple[float, Array, Array]:
+def _value(moments: Array, A: Array, M: Array, steps: float, l1: float) -> tuple[float, Array, Array]:
     """The objective without its ridge, its gradient in E, and M⁻¹, from the moments in M's frame."""
     slope, gradient, inverse = np.empty(M.shape), np.empty(M.shape), np.empty(M.shape)
     turned, square = np.empty(M.shape), np.empty(M.shape)

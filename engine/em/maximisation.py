@@ -52,7 +52,7 @@ def _update_states(
 ) -> None:
     (d, inputs), new = old.B.shape, update.target
     weights, moments = partial_out(gram, d)
-    sums = Transitions(moments, panel.rows, penalty.ridge_form(new.C))
+    sums = Transitions(moments, panel.state_rows, penalty.ridge_form(new.C))
     if penalty.l1:
         _adopt_frame(update, *sparse_frame(sums, penalty.l1, old, accuracy))
     else:
@@ -91,6 +91,6 @@ def _state_gradient(
     slopes = -at.L_inverse.T @ moments[:, d + inputs :]
     gradient.B[:], gradient.initial[:] = slopes[:, d:-1], slopes[:, -1]
     gradient.A[:], gradient.U[:] = slopes[:, :d], 0.0
-    gradient.L[:] = at.L_inverse.T @ (panel.rows * identity - moments @ noise.T)
+    gradient.L[:] = at.L_inverse.T @ (panel.state_rows * identity - moments @ noise.T)
     if (ridge := penalty.ridge_form(at.C)) is not None:
         gradient.L += 2 * ridge @ at.L

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.data.series import Array, Indices, row_steps
+from engine.data.weights import Weights
 from engine.models import mean_at
 from engine.numerics import threads
 from engine.numerics.kalman.schedule import Schedule, plan
@@ -26,15 +27,24 @@ class Panel:
     values: Array  # (rows, p)
     shift: Array | None  # (p,)
     unit: Array | None  # (p,)
-    squares: Array  # (p,) Σ Y² by channel
+    squares: Array  # (p,) Σ Y² by channel, weighted
     u: Array  # (rows, m) uncorrelated combinations of the inputs, of unit spread
     mixing: Array  # (inputs, m) from the centred inputs to u
     offsets: Indices  # (N + 1,)
     schedule: Schedule
+    rows: float  # by weight
+    state_rows: float  # by their series' weight, which is that of the states' equations
 
     @property
-    def rows(self) -> int:
-        return len(self.values)
+    def weights(self) -> Weights | None:
+        return self.schedule.weights
+
+    def mean_products(self, left: Array, right: Array) -> Array:
+        """leftᵀ right, as a weighted mean over the rows."""
+        return left.T @ _weighted(right, self.weights) / self.rows
+
+    def whitened(self, columns: Array) -> Array:
+        return columns @ _whitening(self.mean_products(columns, columns))
 
     @property
     def channels(self) -> int:
@@ -54,7 +64,8 @@ class Panel:
         return product
 
     def transposed_times(self, right: Array) -> Array:
-        """Yᵀ · right. BLAS is up to three times faster at its transpose."""
+        """Yᵀ · right, weighted. BLAS is up to three times faster at its transpose."""
+        right = _weighted(right, self.weights)
         if self.shift is not None and self.shift.any():
             right = right - right.mean(axis=0)  # takes off the same term, since Y's columns then sum to zero
         product, width = np.empty((self.channels, right.shape[1])), 1 + _BLOCK_CELLS // (1 + right.shape[1])
@@ -66,26 +77,31 @@ class Panel:
 
 
 def panel_of(prepared: Prepared) -> Panel:
-    data, y, u = prepared.data, prepared.y, prepared.u
-    schedule = plan(data.y, data.lengths, complete=not data.missing_y.any())
+    data, y, u, weights = prepared.data, prepared.y, prepared.u, prepared.weights
+    schedule = plan(data.y, data.lengths, complete=not data.missing_y.any(), weights=weights)
     inputs = (data.u - u.mean) / u.spread
-    mixing = whitening(inputs)
-    shared = (inputs @ mixing, mixing / u.spread[:, None], data.offsets, schedule)
+    mixing = _whitening(inputs.T @ _weighted(inputs, weights) / prepared.rows)
+    rows = float(prepared.rows), float(len(data.y) if weights is None else weights.peaks.sum())
+    shared = (inputs @ mixing, mixing / u.spread[:, None], data.offsets, schedule, *rows)
     mild = y.mean.ndim == 1 and (np.abs(y.mean) <= _LARGEST_SHIFT * y.spread).all()
-    if data.y.size > COPY_CELLS and mild and not len(schedule.gappy):
+    if data.y.size > COPY_CELLS and mild and not (weights or len(schedule.gappy)):
         return Panel(data.y, y.mean, y.spread, np.where(y.flat, 0.0, len(data.y)), *shared)
     values = data.y - mean_at(y.mean, row_steps(data.lengths))
     values /= y.spread
     if len(schedule.gappy):
         values[np.isnan(values)] = 0.0
-    return Panel(values, None, None, np.einsum("ij,ij->j", values, values), *shared)
+    return Panel(values, None, None, np.einsum("ij,ij->j", values, _weighted(values, weights)), *shared)
 
 
-def whitening(columns: Array) -> Array:
-    """W such that `columns` · W are orthogonal with a mean square of 1, the strongest direction first.
+def _weighted(columns: Array, weights: Weights | None) -> Array:
+    return columns if weights is None else columns * weights.rows[:, None]
+
+
+def _whitening(mean_products: Array) -> Array:
+    """W such that the columns · W are orthogonal with a mean square of 1, the strongest direction first.
 
     Directions that hold only rounding error are left out.
     """
-    values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
+    values, vectors = np.linalg.eigh(mean_products)
     kept = np.flatnonzero(values > 1e-13 * values.max(initial=1e-7))[::-1]
     return vectors[:, kept] / np.sqrt(values[kept])

@@ -13,7 +13,7 @@ from engine.models import StateSpaceModel
 from engine.numerics.kalman import backward
 from engine.numerics.kalman.square_root import root
 from engine.numerics.kalman.state_space import filter_states, needs_square_roots
-from engine.result import Diagnostics, Fit, Loss
+from engine.result import Diagnostics, EmDetails, Fit, Loss
 
 # A channel with fewer values has its noise held at its variance, which already allows for them.
 _MOST_SPENT = 2 / 3
@@ -25,17 +25,12 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
     turn = _canonical_order(problem, found)
     penalty = problem.penalty(choice.l1, choice.states).of(found)
     model = _model(problem, found, turn)
-    if needs_square_roots(model):
+    if problem.panel.weights is None and needs_square_roots(model):
         log_likelihood = filter_states(model, problem.data).log_likelihood
         shift = point.forward.log_likelihood - log_likelihood
     return Fit(
         model,
-        Loss(
-            log_likelihood=log_likelihood,
-            nll=-log_likelihood / problem.panel.rows,
-            penalty=penalty,
-            objective=penalty - log_likelihood,
-        ),
+        Loss.of(log_likelihood, problem.panel.rows, penalty),
         Diagnostics(
             converged=solution.stop_reason == "optimal",
             stop_reason=solution.stop_reason,
@@ -46,11 +41,13 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
             warnings=notices(problem, choice, solution),
             free_parameters=problem.free_parameters(found, found.free_in_A),
             parameter_share=_parameter_share(problem, found),
-            optimality=solution.remaining if np.isfinite(solution.remaining) else None,
-            lambda_max=choice.lambda_max,
             criterion=None if choice.path is None else CRITERION,
             path=choice.path,
-            explained_share=_explained_share(problem, point, turn),
+            details=EmDetails(
+                optimality=solution.remaining if np.isfinite(solution.remaining) else None,
+                lambda_max=choice.lambda_max,
+                explained_share=_explained_share(problem, point, turn),
+            ),
         ),
         problem.options.model_copy(update={"states": choice.states, "lambda_": choice.l1}),
     )
@@ -99,9 +96,10 @@ def _model(problem: Problem, found: Parameters, turn: Array) -> StateSpaceModel:
 def _explained_share(problem: Problem, point: Point, turn: Array) -> Array:
     """What each state adds to those before it, as a share of the variance in the units of the fit."""
     found, smoothed = point.parameters, backward.smooth(point.forward, problem.panel.schedule)
-    means = point.forward.predicted + smoothed.means
-    doubt = np.einsum("k,kij->ij", np.bincount(smoothed.entry), smoothed.table[:, backward.SMOOTHED])
-    moments = root((means.T @ means + doubt) / len(means))
+    means, panel = point.forward.predicted + smoothed.means, problem.panel
+    uses = np.bincount(smoothed.entry, panel.weights and panel.weights.rows)
+    doubt = np.einsum("k,kij->ij", uses, smoothed.table[:, backward.SMOOTHED])
+    moments = root(panel.mean_products(means, means) + doubt / panel.rows)
     one_by_one = np.linalg.qr((turn.T @ found.frame_inverse @ moments).T).Q
     weights, effects = (problem.y.spread / problem.y.scale) ** 2, found.C @ (moments @ one_by_one)
     weights /= weights.max()

@@ -10,11 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.em.iterate import solve
+from engine.em.iterate import evaluate, solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
 from engine.em.problem import NOISE_FLOOR, Problem
-from engine.em.start import Start, rotated, start
+from engine.em.start import Start, resumed, rotated, start
+from engine.models import Model
 from engine.progress import Monitor
 from engine.result import Candidate
 
@@ -62,6 +63,15 @@ class Origin:
             return self.start.parameters
         return self._rotated_pilot if l1 < self.start.lambda_max else rotated(self.start.parameters)
 
+    def first_from(self, model: Model | None, l1: float) -> Parameters:
+        """The model, which saves the pilot, unless it suits these data less than a fresh start does."""
+        panel, penalty = self.problem.panel, self.problem.penalty(l1, self.states)
+        found = resumed(self.problem, model, self.states, penalty)
+        if found is None or not found.nonzeros:  # EM is slow to leave A = 0, or never does
+            return self.first(l1)
+        own, fresh = (evaluate(panel, penalty, each).objective for each in (found, self.start.parameters))
+        return found if own < fresh else self.first(l1)
+
     def candidate(self, l1: float) -> _Rough:
         self.stage = "choosing lambda"
         first = self.first(l1) if l1 else self.pilot.parameters
@@ -86,7 +96,7 @@ class Choice:
     lambda_max: float
 
 
-def choose(problem: Problem, monitor: Monitor) -> Choice:
+def choose(problem: Problem, monitor: Monitor, model: Model | None) -> Choice:
     states, lambda_ = problem.options.states, problem.options.lambda_
     rows: list[Candidate] = []
     if states == "auto":
@@ -101,7 +111,7 @@ def choose(problem: Problem, monitor: Monitor) -> Choice:
         l1, rows = best.lambda_ or 0.0, [row for row in rows if not row.chosen]
         rows += [replace(row, chosen=row is best) for row in weights]
     path = tuple(sorted(rows, key=lambda row: (row.states, row.lambda_ or 0.0))) or None
-    return Choice(origin.states, l1, path, origin.first(l1), origin.start.lambda_max)
+    return Choice(origin.states, l1, path, origin.first_from(model, l1), origin.start.lambda_max)
 
 
 def _scored(problem: Problem, rough: _Rough, l1: float) -> Candidate:

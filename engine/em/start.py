@@ -1,16 +1,18 @@
-"""The first parameters: the data's principal components as states, and a VAR on them."""
+"""The first parameters: the data's principal components as states, and a VAR on them; or an earlier model's."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from engine.data.series import Array
-from engine.em.expectation import sums_of
+from engine.em.expectation import run_filter, sums_of
 from engine.em.maximisation import maximise, partial_out
-from engine.em.panel import Panel, whitening
+from engine.em.panel import Panel
 from engine.em.parameters import Layout, Parameters, Penalty
+from engine.em.problem import Problem
 from engine.em.rotation import sparsest_rotation
-from engine.numerics.kalman.backward import SMOOTHED
+from engine.models import Model, StateSpaceModel
+from engine.numerics.kalman.backward import PREDICTED, SMOOTHED
 
 _SPARE_COMPONENTS = 10
 _PASSES = 4
@@ -32,7 +34,7 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
     table = np.zeros((1, 2, states, states))
     table[0, SMOOTHED] = 0.1 * min(1, states / panel.channels) * np.eye(states)
-    sums = sums_of(panel, scores, table, np.zeros(panel.rows, dtype=np.int64))
+    sums = sums_of(panel, scores, table, np.zeros(len(scores), dtype=np.int64))
     layout = Layout(panel.channels, states, panel.u.shape[1])
     blank = Parameters(layout, np.zeros(layout.size))
     blank.L[:] = blank.U[:] = np.eye(states)
@@ -40,6 +42,31 @@ def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
     _, cross, _ = partial_out(sums.gram, states)[1]
     lambda_max = float(np.linalg.norm(first.L_inverse @ cross @ first.L_inverse.T, 2))
     return Start(first, lambda_max)
+
+
+def resumed(problem: Problem, model: Model | None, states: int, penalty: Penalty) -> Parameters | None:
+    """An earlier `em` model in the panel's units. None for another kind, or another number of states."""
+    if not isinstance(model, StateSpaceModel) or not np.array_equal(model.Q, np.eye(states)):
+        return None
+    panel, spread = problem.panel, problem.y.spread
+    layout, unmixing = Layout(panel.channels, states, panel.u.shape[1]), np.linalg.pinv(panel.mixing).T
+
+    def with_unit(unit: Array) -> Parameters:
+        """For the state x = z / unit, where z is the model's."""
+        found = Parameters(layout, np.zeros(layout.size))
+        found.A[:], found.L[:], found.U[:] = model.A * unit / unit[:, None], np.diag(1 / unit), np.eye(states)
+        found.C[:], found.initial[:] = model.C * unit / spread[:, None], model.initial_state / unit
+        found.log_noise[:] = np.maximum(np.log(model.R.diagonal() / spread**2), penalty.log_floor)
+        if model.B is not None and model.D is not None:
+            found.B[:], found.D[:] = model.B @ unmixing / unit[:, None], model.D @ unmixing / spread[:, None]
+        found.reported_A = model.A.copy()
+        return found
+
+    # The iterations expect states whose spread is near 1.
+    forward = run_filter(panel, with_unit(np.ones(states)))
+    doubt = forward.table[forward.entry[-1], PREDICTED].diagonal()
+    found = with_unit(np.sqrt((forward.predicted**2).mean(axis=0) + doubt))
+    return rotated(found) if penalty.l1 and model.A.all() else found
 
 
 def rotated(dense: Parameters) -> Parameters:
@@ -72,8 +99,8 @@ def _components(panel: Panel, count: int, seed: int) -> Array:
     noise: Array = np.ones(panel.channels)
     for passes_left in reversed(range(_PASSES)):
         scores = panel.times(loadings, noise**-0.5)
-        scores -= panel.u @ (panel.u.T @ scores / panel.rows)
-        scores = scores @ whitening(scores)
+        scores -= panel.u @ panel.mean_products(panel.u, scores)
+        scores = panel.whitened(scores)
         loadings = panel.transposed_times(scores)
         loadings /= (panel.rows * np.sqrt(noise))[:, None]
         values, vectors = np.linalg.eigh(loadings.T @ loadings)
@@ -96,20 +123,20 @@ def _left_out(squares: Array, explained: Array, leverage: Array) -> Array:
 
 def _most_telling(panel: Panel, components: Array, count: int) -> Array:
     """Up to `count` combinations that stand out of the noise, by their variance or by their autocovariances."""
-    strength = np.diag(np.maximum((components**2).mean(axis=0) - 1, 0) ** 2)
+    strength = np.diag(np.maximum(panel.mean_products(components, components).diagonal() - 1, 0) ** 2)
     delayed = components
     for _ in range(_LAGS):
         delayed = _delayed(panel, delayed)
-        autocovariance = components.T @ delayed / panel.rows
+        autocovariance = panel.mean_products(components, delayed)
         strength += autocovariance @ autocovariance.T + autocovariance.T @ autocovariance
     scores = components @ np.linalg.eigh(strength).eigenvectors[:, -count:]
-    scores = scores @ whitening(scores)
-    return scores * np.where((scores**3).sum(axis=0) < 0, -1.0, 1.0)
+    scores = panel.whitened(scores)
+    return scores * np.where(panel.mean_products(scores, scores**2).diagonal() < 0, -1.0, 1.0)
 
 
 def _with_delays(panel: Panel, scores: Array, states: int) -> Array:
     """Where there are more states than components, the rest start as the components' past values."""
-    blocks = [scores if scores.size else np.zeros((panel.rows, states))]
+    blocks = [scores if scores.size else np.zeros((len(scores), states))]
     while len(blocks) * blocks[0].shape[1] < states:
         blocks.append(_delayed(panel, blocks[-1]))
     return np.ascontiguousarray(np.hstack(blocks)[:, :states])

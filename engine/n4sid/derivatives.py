@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.data.series import Array, Indices
+from engine.data.stretches import Stretches
 from engine.n4sid.estimate import Problem
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.linear import cholesky, spectrum
-from engine.n4sid.record import Stretches
 from engine.numerics.compiled import kernel
 
 BATCH_CELLS = 1 << 18
@@ -54,9 +54,11 @@ def normal_equations(
         for piece in stretches.take(slice(index, index + 1)).batches(1, rows_at_once):
             problem.monitor.check_deadline()
             S, v = _sensitivities(predictor, record.rows(piece), state, carried)
+            if (weights := record.row_weights(piece)) is not None:
+                S, v = S * np.sqrt(weights)[:, None, None, None], v * np.sqrt(weights)[:, None]
             _add_products(S, v[:, direct], v @ predictor[d:].T, matrix, gradient, with_start)
         information, vectors = spectrum(root.T @ with_start[:, size:] @ root)
-        explained = (root @ vectors / np.sqrt(1 + information)).T @ with_start[:, :size]
+        explained = (root @ vectors / np.sqrt(errors.peaks[index] + information)).T @ with_start[:, :size]
         matrix -= explained.T @ explained
     return NormalEquations(matrix, gradient, (d + p, width), positions)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.data.series import Array, Data, read_only, row_steps
+from engine.data.stretches import Stretches
 from engine.models import StateSpaceModel, mean_at
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.options import N4sidOptions
-from engine.n4sid.record import Record, Stretches, complete_runs, has_gaps
+from engine.n4sid.record import Record, complete_runs, has_gaps
 from engine.n4sid.system import System
 from engine.numerics.kalman.state_space import filter_states
 from engine.progress import Monitor
@@ -40,14 +41,22 @@ class Problem:
         record = self.record
         errors = Innovations(system, record, record.stretches, system.state_covariance)
         variances = errors.covariance.diagonal()
-        start, spread = _first_state(system, errors.starts[record.stretches.steps == 0])
+        first = record.stretches.steps == 0
+        start, spread = _first_state(system, errors.starts[first], errors.peaks[first])
         inflation = np.maximum(variances / (system.steady.root**2).sum(axis=1), LEAST_INFLATION)
         model = self._model(system, start, system.steady.P + spread, inflation)
-        if errors.settled and not has_gaps(self.data):
+        # The full filter cannot weigh the rows of a series unequally, so then only complete rows count.
+        uneven = record.weights is not None and (record.weights.rows != record.weights.peaks).any()
+        if uneven or (errors.settled and not has_gaps(self.data)):
             change_of_units = errors.rows * float(np.log(record.units[record.inputs :]).sum())
             log_likelihood = errors.log_likelihood(start, spread) - change_of_units
         else:
-            log_likelihood = self._filtered_likelihood(model)
+            runs = complete_runs(self.data.u, read_only(self.data.y[:, :0]), self.data.offsets)
+            peaks = record.peaks(runs)
+            log_likelihood = sum(
+                peak * self._filtered_likelihood(model, runs.take(peaks == peak))
+                for peak in np.unique(peaks).tolist()
+            )
         # What is spent on the starts flatters the errors, but is not carried to new data.
         spent = system.parameters(self.options.feedthrough, record.centred) + errors.spent / 2
         share = min(spent / (errors.rows * len(variances)), _MOST_SPENT)
@@ -80,13 +89,12 @@ class Problem:
             inflation=inflation,
         )
 
-    def _filtered_likelihood(self, model: StateSpaceModel) -> float:
+    def _filtered_likelihood(self, model: StateSpaceModel, runs: Stretches) -> float:
         """By the full filter, which counts every observed cell, and in pieces so that its memory is bounded.
 
-        Nothing can be predicted across a missing input, so the filter starts afresh after one.
+        Nothing can be predicted across a missing input, so the filter starts afresh at each of the `runs` between them.
         """
-        data, total = self.data, 0.0
-        runs = complete_runs(data.u, read_only(data.y[:, :0]), data.offsets)
+        total = 0.0
         most = max(64, FILTER_CELLS // (4 * len(model.A) ** 2 + 4 * len(model.C) + 32))
         centred = replace(model, mean=np.zeros(len(model.C)))
         for batch in runs.take(runs.lengths <= most).batches(1, most):
@@ -107,14 +115,12 @@ class Problem:
     def _part(self, mean: Array, stretches: Stretches) -> Data:
         """Those rows, less the mean, with each stretch as a series."""
         self.monitor.check_deadline()
-        data, within = self.data, row_steps(stretches.lengths)
-        rows = np.repeat(stretches.starts, stretches.lengths) + within
+        data, rows, within = self.data, stretches.every_row, row_steps(stretches.lengths)
         y = data.y[rows] - mean_at(mean, np.repeat(stretches.steps, stretches.lengths) + within)
         return Data(y, data.u[rows], stretches.lengths, data.variables, data.inputs)
 
 
-def _first_state(system: System, starts: Array) -> tuple[Array, Array]:
+def _first_state(system: System, starts: Array, weights: Array) -> tuple[Array, Array]:
     """The mean of the series' first states, and a spread about it that reaches any state in the record."""
-    count = max(len(starts), 1)
-    mean = starts.sum(axis=0) / count
-    return mean, system.state_covariance + starts.T @ starts / count
+    shares = weights / (weights.sum() or 1)
+    return shares @ starts, system.state_covariance + starts.T * shares @ starts

@@ -14,7 +14,7 @@ from engine.n4sid.refine import Refined, refine
 from engine.n4sid.selection import CRITERION, Choice, choose
 from engine.prepare import Prepared, prepare
 from engine.progress import Monitor
-from engine.result import Diagnostics, Fit, Loss, Notice
+from engine.result import Diagnostics, Fit, Loss, N4sidDetails, Notice
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
@@ -24,7 +24,7 @@ def fit(
 ) -> Fit[StateSpaceModel]:
     data = prepared.data
     problem = Problem(data, read_record(prepared, options.standardize), options, monitor)
-    choice, outcome = _solve(problem)
+    choice, outcome = _solve(problem, start)
 
     estimate, factor = outcome.estimate, choice.subspace.factor
     warnings = (
@@ -32,16 +32,10 @@ def fit(
         *system_notices(estimate.system),
         *refine_notices(outcome.stop_reason),
     )
-    log_likelihood = estimate.log_likelihood
-    chosen = {"states": len(estimate.model.A), "block_rows": factor.block_rows}
+    chosen = {"states": choice.states, "block_rows": factor.block_rows}
     return Fit(
         estimate.model,
-        Loss(
-            log_likelihood=log_likelihood,
-            nll=-log_likelihood / len(data.y),
-            penalty=0.0,
-            objective=-log_likelihood,
-        ),
+        Loss.of(estimate.log_likelihood, prepared.rows),
         _diagnostics(problem, choice, outcome, warnings),
         options.model_copy(update=chosen),
     )
@@ -57,15 +51,15 @@ def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:
     return [(data, fit(prepare(data, options), options, Monitor())) for data in records]
 
 
-def _solve(problem: Problem) -> tuple[Choice, Refined]:
+def _solve(problem: Problem, start: Model | None) -> tuple[Choice, Refined]:
     try:
         with np.errstate(over="ignore", invalid="ignore"):  # a candidate may diverge, and is then passed over
             choice = choose(problem.record, problem.options, problem.monitor)
             estimate = problem.estimate(choice.system)
             if not np.isfinite(estimate.log_likelihood):
                 raise np.linalg.LinAlgError("its predictions overflow")
-            if problem.options.refine:
-                return choice, refine(problem, estimate, 2 * choice.subspace.factor.block_rows)
+            if problem.options.refine and choice.states:
+                return choice, refine(problem, estimate, 2 * choice.subspace.factor.block_rows, start)
             return choice, Refined(estimate, [-estimate.log_likelihood], "direct")
     except np.linalg.LinAlgError as error:
         raise FitError(
@@ -91,5 +85,5 @@ def _diagnostics(
         parameter_share=np.full(record.outputs, outcome.estimate.parameter_share),
         criterion=None if choice.path is None else CRITERION,
         path=choice.path,
-        singular_values=choice.subspace.singular_values,
+        details=N4sidDetails(singular_values=choice.subspace.singular_values),
     )

@@ -3,17 +3,22 @@
 A window is 1 followed by 2i consecutive rows (u, y), and the Hankel matrix has one window a column. It is
 never formed. Its Gram matrix is one block row of lagged products plus a correction at each end of a
 stretch. Where Cholesky would lose too many digits, as on noise-free data, QR takes the windows in batches.
+
+A window weighs as much as its lightest row. Weights break the shift structure, so they too take it in batches.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import lapack
 
-from engine.data.series import Array, Indices, read_only
+from engine.data.series import Array, Indices, read_only, row_steps
+from engine.data.stretches import Stretches
 from engine.n4sid.linear import diagonal
-from engine.n4sid.record import Record, Stretches
+from engine.n4sid.record import Record
 from engine.numerics import threads
 from engine.numerics.compiled import kernel
 from engine.progress import Monitor
@@ -72,7 +77,9 @@ class Hankel:
         record, span = self._record, 2 * block_rows
         order = _order(block_rows, record.inputs, record.outputs)[0 if record.centred else 1 :]
         gram = self._gram
-        if span < self._span:
+        if span < self._span and record.weights is not None:
+            gram = self._gram_of(record.stretches, span)
+        elif span < self._span:
             size = 1 + span * self._width
             gram = gram[:size, :size] + self._gram_of(self._ends(span), span)
         count = gram[0, 0]
@@ -85,14 +92,14 @@ class Hankel:
         means = (gram[0, 1:] / count).reshape(span, self._width) if record.centred else None
         lower *= count**-0.5
         return Factor(
-            lower[skip:, skip:], means, block_rows, record.inputs, record.outputs, int(count), by_qr
+            lower[skip:, skip:], means, block_rows, record.inputs, record.outputs, round(count), by_qr
         )
 
     def _ends(self, span: int) -> Stretches:
         """The parts of the stretches where a window of `span` rows starts, but the longest does not."""
-        starts, lengths, steps = self._record.stretches
+        rows, steps, lengths = self._record.stretches
         done = np.maximum(lengths - self._span + 1, 0)
-        return Stretches(starts + done, lengths - done, steps + done).take(lengths >= span)
+        return Stretches(rows + done, steps + done, lengths - done).take(lengths >= span)
 
     def _ridge(self, order: Indices, count: float) -> Array:
         return RIDGE * count**0.5 * self._record.sizes[(order - 1) % self._width]
@@ -106,9 +113,12 @@ class Hankel:
 
     def _by_qr(self, span: int, order: Indices, count: float) -> Array:
         size = 1 + span * self._width
-        upper = self._triangle[:size, :size]
-        if span < self._span:
-            upper = self._with_windows(upper, self._ends(span), span)
+        if self._record.weights is not None:
+            upper = self._with_windows(np.zeros((size, size)), self._record.stretches, span)
+        else:
+            upper = self._triangle[:size, :size]
+            if span < self._span:
+                upper = self._with_windows(upper, self._ends(span), span)
         return _with_rows(np.diag(self._ridge(order, count)), upper[:, order]).T
 
     @cached_property
@@ -117,13 +127,26 @@ class Hankel:
 
     def _with_windows(self, upper: Array, stretches: Stretches, span: int) -> Array:
         """The R of QR after the stretches' windows are put below `upper`."""
-        for batch in stretches.batches(span, max(QR_BATCH_CELLS // len(upper), 2 * span)):
-            self._monitor.check_deadline()
-            upper = _with_rows(upper, _windows(self._record.rows(batch), batch.lengths, span).T)
+        for windows in self._slices(stretches, span):
+            upper = _with_rows(upper, windows.T)
         return upper
+
+    def _slices(self, stretches: Stretches, span: int) -> Iterator[Array]:
+        """The Hankel matrix itself, in batches of columns, each times the root of its weight."""
+        for batch in stretches.batches(span, max(QR_BATCH_CELLS // (1 + span * self._width), 2 * span)):
+            self._monitor.check_deadline()
+            windows = _windows(self._record.rows(batch), batch.lengths, span)
+            if (weights := self._record.row_weights(batch)) is not None:
+                firsts = np.flatnonzero(
+                    row_steps(batch.lengths) + span <= batch.lengths.repeat(batch.lengths)
+                )
+                windows *= np.sqrt(sliding_window_view(weights, span).min(axis=1)[firsts])
+            yield windows
 
     def _gram_of(self, stretches: Stretches, span: int) -> Array:
         """The sum of window · windowᵀ."""
+        if self._record.weights is not None:
+            return reduce(np.add, (windows @ windows.T for windows in self._slices(stretches, span)))
         width = self._width
         abreast = max(1, min(PRODUCT_WIDTH // width, span // 3))
         reach = (span + 2 * abreast - 2) // abreast

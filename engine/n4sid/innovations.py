@@ -11,10 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.data.series import Array
+from engine.data.stretches import Stretches
+from engine.data.weights import UNWEIGHTED
 from engine.n4sid.linear import cholesky, invert_lower, log_determinant, observability, spectrum
-from engine.n4sid.record import Record, Source, Stretches, read_rows
+from engine.n4sid.record import Record, Source, read_rows
 from engine.n4sid.system import System
 from engine.numerics.compiled import kernel
+from engine.numerics.kalman.predictor import advance
 
 LONGEST_TRANSIENT = 1 << 14
 TRANSIENT_CELLS = 1 << 21
@@ -37,7 +40,10 @@ class Innovations:
     def __init__(self, system: System, record: Record, stretches: Stretches, prior: Array):
         d = len(system.A)
         self._root = system.steady.root
-        self.rows = int(stretches.lengths.sum())
+        self._weights, self._firsts, self.peaks = record.weights, stretches.rows, record.peaks(stretches)
+        weights = record.row_weights(stretches)
+        self.rows = float(stretches.lengths.sum() if weights is None else weights.sum())
+        self._even = weights is None or bool((weights == self.peaks.repeat(stretches.lengths)).all())
         # From here on, errors are whitened.
         self.predictor = system.predictor()
         self.predictor[d:] = invert_lower(self._root) @ self.predictor[d:]
@@ -52,8 +58,8 @@ class Innovations:
         _, pulls = self._sweep(record, stretches._replace(lengths=self._shown))
         for group in self._groups(cholesky(prior)):
             kept = 1 / (1 + group.information)
-            self.starts[group.members] = found = (pulls[group.members] @ group.axes * kept) @ group.axes.T
-            self.spent += len(found) * (d - float(kept.sum()))
+            self.starts[group.members] = (pulls[group.members] @ group.axes * kept) @ group.axes.T
+            self.spent += float(self.peaks[group.members].sum() * (d - kept.sum()))
         self._scatter, self._pulls = self._sweep(record, stretches)
 
     @property
@@ -72,17 +78,28 @@ class Innovations:
         gaps = (mean - self.starts) @ whiten.T
         pulls = self._pulls + gaps @ whiten
         deviance = self.rows * (len(self._root) * np.log(2 * np.pi) + log_determinant(self._root))
-        deviance += self._scatter.trace() + np.vdot(gaps, gaps)
+        deviance += self._scatter.trace() + np.vdot(gaps, gaps * self.peaks[:, None])
         for group in self._groups(root):
-            along = pulls[group.members] @ group.axes
-            deviance += len(along) * np.log1p(group.information).sum()
-            deviance -= np.vdot(along, along / (1 + group.information))
+            along, peaks = pulls[group.members] @ group.axes, self.peaks[group.members]
+            deviance += peaks.sum() * np.log1p(group.information).sum()
+            deviance -= peaks @ along**2 @ (1 / (1 + group.information))
         return -0.5 * float(deviance)
 
     def _sweep(self, record: Record, stretches: Stretches) -> tuple[Array, Array]:
-        return _sweep(record.source, stretches, self.predictor, self._transient, self.starts)
+        weights = UNWEIGHTED if self._weights is None else self._weights.rows
+        scatter, pulls = _sweep(
+            record.source, stretches, self.predictor, self._transient, self.starts, weights
+        )
+        return scatter, pulls / self.peaks[:, None]
 
     def _groups(self, root: Array) -> Iterator[_Group]:
+        if self._weights is not None and not self._even:  # then each stretch shows its start in its own way
+            shares = self._weights.shares
+            for index, (first, shown) in enumerate(zip(self._firsts, self._shown, strict=True)):
+                effects = self._transient[:shown] @ root * np.sqrt(shares[first : first + shown, None, None])
+                values, vectors = spectrum(np.einsum("tpi,tpj->ij", effects, effects))
+                yield _Group(slice(index, index + 1), root @ vectors, values)
+            return
         d, single = len(root), len(self._shown) == 1
         information, done = np.zeros((d, d)), 0
         for length in self._shown if single else np.unique(self._shown):
@@ -94,49 +111,38 @@ class Innovations:
 
 @kernel
 def _sweep(
-    source: Source, stretches: Stretches, predictor: Array, transient: Array, starts: Array
+    source: Source, stretches: Stretches, predictor: Array, transient: Array, starts: Array, weights: Array
 ) -> tuple[Array, Array]:
-    """Σ e eᵀ over all rows, and Σ (C Fᵗ)ᵀ e for each stretch. Only the state's recursion is not a product."""
+    """Σ e eᵀ over all rows, and Σ (C Fᵗ)ᵀ e for each stretch, weighted unless `weights` is empty."""
     p, d = transient.shape[1:]
     seen, fed = _transposed(predictor[d:, :d]), _transposed(predictor[:, d:])
-    fed, constant = fed[:-1], fed[-1]
     scatter, pulls = np.zeros((p, p)), np.zeros_like(starts)
-    rows, states = np.empty((_BLOCK, len(fed))), np.empty((_BLOCK + 1, d))
+    rows, states = np.ones((_BLOCK, len(fed))), np.empty((_BLOCK + 1, d))
     for index, length in enumerate(stretches.lengths):
-        for state in range(d):
-            states[_BLOCK, state] = starts[index, state]
         for done in range(0, length, _BLOCK):
-            count = min(_BLOCK, length - done)
-            read_rows(source, stretches.starts[index] + done, stretches.steps[index] + done, rows[:count])
+            count, first = min(_BLOCK, length - done), stretches.rows[index] + done
+            for state in range(d):
+                states[0, state] = states[_BLOCK, state] if done else starts[index, state]
+            read_rows(source, first, stretches.steps[index] + done, rows[:count])
             drive = np.dot(rows[:count], fed)
-            _advance(predictor, drive, constant, states)
+            advance(predictor, drive, states)
             errors = np.dot(states[:count], seen)
             for output in range(p):
                 for step in range(count):
-                    errors[step, output] += drive[step, d + output] + constant[d + output]
-            product = np.dot(errors.T, errors)
+                    errors[step, output] += drive[step, d + output]
+            weighted = errors.copy() if len(weights) else errors
+            for step in range(count if len(weights) else 0):
+                for output in range(p):
+                    weighted[step, output] *= weights[first + step]
+            product = np.dot(weighted.T, errors)
             for output in range(p):
                 for other in range(p):
                     scatter[output, other] += product[output, other]
             for step in range(min(count, len(transient) - done)):
                 for output in range(p):
                     for state in range(d):
-                        pulls[index, state] += transient[done + step, output, state] * errors[step, output]
+                        pulls[index, state] += transient[done + step, output, state] * weighted[step, output]
     return scatter, pulls
-
-
-@kernel
-def _advance(predictor: Array, drive: Array, constant: Array, states: Array) -> None:
-    """Fill `states`, going on from its last row."""
-    d = states.shape[1]
-    for state in range(d):
-        states[0, state] = states[-1, state]
-    for step in range(len(drive)):
-        for state in range(d):
-            total = drive[step, state] + constant[state]
-            for other in range(d):
-                total += predictor[state, other] * states[step, other]
-            states[step + 1, state] = total
 
 
 @kernel

@@ -1,12 +1,14 @@
 """What the data allow: the refusals, the block rows worth trying, and the memory that a fit takes."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from engine.data.series import Data
+from engine.data.stretches import Stretches
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
-from engine.n4sid.record import Stretches, find_stretches, has_gaps
+from engine.n4sid.record import find_stretches, has_gaps
 
 MOST_HANKEL_ROWS = 8192
 MOST_STATES = 500
@@ -63,14 +65,17 @@ def windows_needed(block_rows: int, m: int, p: int) -> int:
     return block_rows * (2 * m + p) + 1 + p
 
 
-def block_rows_to_try(stretches: Stretches, m: int, p: int, options: N4sidOptions) -> Horizons:
-    """The usual ones stop at √(windows / columns): beyond it, the projection gains mostly noise."""
+def block_rows_to_try(held: Callable[[int], float], m: int, p: int, options: N4sidOptions) -> Horizons:
+    """The usual ones stop at √(windows / columns): beyond it, the projection gains mostly noise.
+
+    `held` counts the record's windows of a given span.
+    """
     fewest = _fewest_block_rows(options, p)
     if options.block_rows != "auto":
         return Horizons([fewest], fewest)
 
     def fits(i: int, windows: int, rows: int) -> bool:
-        return 2 * i * (m + p) <= rows and stretches.windows(2 * i) >= windows
+        return 2 * i * (m + p) <= rows and held(2 * i) >= windows
 
     def supported(i: int) -> bool:
         if i <= 2 * fewest:  # the states asked for need some room, however short the record
@@ -89,7 +94,7 @@ def memory_needed(data: Data, options: N4sidOptions) -> int:
     """Copies of the Gram matrix, the normal equations, and buffers whose size is fixed."""
     p, m = len(data.variables), len(data.inputs)
     stretches = find_stretches(data)
-    i = block_rows_to_try(stretches, m, p, options).longest
+    i = block_rows_to_try(stretches.windows, m, p, options).longest
     d = min(AUTO_STATES[-1], (i - 1) * p) if options.states == "auto" else options.states
     cells = 10 * (2 * i * (m + p)) ** 2 + 8 * len(stretches.lengths) * (d + 2)
     if m:
@@ -104,7 +109,7 @@ def memory_needed(data: Data, options: N4sidOptions) -> int:
 def _fewest_block_rows(options: N4sidOptions, p: int) -> int:
     if options.block_rows != "auto":
         return options.block_rows
-    return 2 if options.states == "auto" else math.ceil(options.states / p) + 1
+    return 2 if options.states == "auto" else max(math.ceil(options.states / p) + 1, 2)
 
 
 def _refined(d: int, m: int, p: int) -> int:

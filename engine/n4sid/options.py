@@ -13,8 +13,10 @@ class N4sidOptions(FitOptions):
     """A state-space model of how inputs drive outputs."""
 
     method: Literal["n4sid"] = "n4sid"
-    states: Auto | Count = Field(
-        "auto", description="The number of states: 1 or more, or `auto`.", json_schema_extra=MAIN
+    states: Auto | Annotated[int, Field(ge=0, le=10**9)] = Field(
+        "auto",
+        description="The number of states: 1 or more, 0 for no dynamics, or `auto`.",
+        json_schema_extra=MAIN,
     )
     block_rows: Auto | Annotated[int, Field(ge=2, le=10**6)] = Field(
         "auto",

@@ -1,55 +1,22 @@
 """The data as N4SID reads them: unbroken stretches of rows (u, y), centred and scaled as they are read."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.series import Array, Data, Indices
+from engine.data.stretches import Stretches
+from engine.data.weights import Weights
 from engine.numerics.compiled import kernel
 from engine.prepare import Prepared
-
-
-class Stretches(NamedTuple):
-    """Runs of consecutive rows, each within one series and with no missing cell."""
-
-    starts: Indices  # the first row of each, in the data
-    lengths: Indices
-    steps: Indices  # the step of that row within its series
-
-    def take(self, which: np.ndarray | slice) -> "Stretches":
-        return Stretches(self.starts[which].copy(), self.lengths[which].copy(), self.steps[which].copy())
-
-    def windows(self, span: int) -> int:
-        """How many windows of `span` rows they hold."""
-        return int(np.maximum(self.lengths - (span - 1), 0).sum())
-
-    def cut(self, most: int, overlap: int = 0) -> "Stretches":
-        """Pieces of at most `most + overlap` rows. Each window of `overlap + 1` rows lies in exactly one."""
-        counts = np.maximum(-((overlap - self.lengths) // most), 0)
-        whole = self.take(np.repeat(np.arange(len(counts)), counts))
-        skipped = most * row_steps(counts)
-        lengths = np.minimum(whole.lengths - skipped, most + overlap)
-        return Stretches(whole.starts + skipped, lengths, whole.steps + skipped)
-
-    def batches(self, span: int, rows: int) -> Iterator["Stretches"]:
-        """Every window of `span` rows, once, in batches of about `rows` rows."""
-        if len(self.lengths) == 1 and span <= self.lengths[0] <= rows:
-            yield self
-            return
-        pieces = self.cut(rows, span - 1)
-        batch = (np.cumsum(pieces.lengths) - pieces.lengths) // rows
-        edges = [*np.flatnonzero(np.diff(batch, prepend=-1)), len(batch)]
-        for index in range(len(edges) - 1):
-            yield pieces.take(slice(edges[index], edges[index + 1]))
 
 
 def find_stretches(data: Data) -> Stretches:
     """Split the data at every seam between series and at every row with a missing cell."""
     if has_gaps(data):
         return complete_runs(data.u, data.y, data.offsets)
-    return Stretches(data.offsets[:-1].copy(), data.lengths.copy(), np.zeros(len(data.lengths), np.int64))
+    return Stretches.whole(data)
 
 
 def complete_runs(u: Array, y: Array, offsets: Indices) -> Stretches:
@@ -76,6 +43,7 @@ class Record:
     centred: bool  # whether the model has an intercept
     units: Array  # (columns,) one working unit, in the data's units
     sizes: Array  # (columns,) each column's spread in working units: ones, when standardised
+    weights: Weights | None
 
     @property
     def inputs(self) -> int:
@@ -88,6 +56,17 @@ class Record:
     @property
     def output_sizes(self) -> Array:
         return self.sizes[self.inputs :]
+
+    def peaks(self, stretches: Stretches) -> Array:
+        """The weight of each one's series."""
+        return np.ones(len(stretches.rows)) if self.weights is None else self.weights.peaks[stretches.rows]
+
+    def row_weights(self, stretches: Stretches) -> Array | None:
+        return None if self.weights is None else self.weights.rows[stretches.every_row]
+
+    def windows(self, span: int) -> float:
+        """How many windows of `span` rows there are, by their series' weights."""
+        return float(np.maximum(self.stretches.lengths - (span - 1), 0) @ self.peaks(self.stretches))
 
     def rows(self, stretches: Stretches, height: int | None = None) -> Array:
         """The stretches' rows end to end, in working units, then rows of zeros up to `height`."""
@@ -105,7 +84,14 @@ def read_record(prepared: Prepared, standardize: bool) -> Record:
     centre[:, : len(u.spread)], centre[:, len(u.spread) :] = u.mean, means
     gain = ~np.concatenate([u.flat, y.flat]) / units
     source = Source(data.u, data.y, centre, gain)
-    return Record(source, find_stretches(data), prepared.record.center != "none", units, spread / units)
+    return Record(
+        source,
+        find_stretches(data),
+        prepared.record.center != "none",
+        units,
+        spread / units,
+        prepared.weights,
+    )
 
 
 @kernel
@@ -129,14 +115,14 @@ def _gather(source: Source, stretches: Stretches, height: int) -> Array:
     rows = np.zeros((height, len(source.gain)))
     filled = 0
     for index, length in enumerate(stretches.lengths):
-        read_rows(source, stretches.starts[index], stretches.steps[index], rows[filled : filled + length])
+        read_rows(source, stretches.rows[index], stretches.steps[index], rows[filled : filled + length])
         filled += length
     return rows
 
 
 @kernel
 def _complete_runs(u: Array, y: Array, offsets: Indices) -> Indices:
-    """(runs, 3): the first row, the length and the first step of each."""
+    """(runs, 3): the first row, its step and the length of each."""
     runs, count = np.empty((0, 3), dtype=np.int64), 0
     for storing in (False, True):  # count them first
         runs, count = np.empty((count, 3), dtype=np.int64), 0
@@ -146,8 +132,8 @@ def _complete_runs(u: Array, y: Array, offsets: Indices) -> Indices:
                 if row < end and not (_has_gap(y, row) or _has_gap(u, row)):
                     continue
                 if row > start and storing:
-                    runs[count, 0], runs[count, 1] = start, row - start
-                    runs[count, 2] = start - offsets[series]
+                    runs[count, 0], runs[count, 1] = start, start - offsets[series]
+                    runs[count, 2] = row - start
                 count += row > start
                 start = row + 1
     return runs

@@ -11,12 +11,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from engine.data.series import Array
+from engine.data.stretches import Stretches
+from engine.models import Model
 from engine.n4sid.derivatives import NormalEquations, normal_equations
 from engine.n4sid.estimate import Estimate, Problem
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.limits import check_refinable
 from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
-from engine.n4sid.record import Stretches
+from engine.n4sid.resume import resumed
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor, with_poles_inside
 
@@ -40,12 +42,13 @@ class _Point:
     loss: float
 
 
-def refine(problem: Problem, start: Estimate, span: int) -> Refined:
+def refine(problem: Problem, start: Estimate, span: int, model: Model | None) -> Refined:
     """The likeliest model along the way, among those whose mean square error is no worse than the start's."""
     record, options = problem.record, problem.options
     check_refinable(len(start.system.A), record.inputs, record.outputs)
-    descent = _Descent(problem, record.stretches.take(record.stretches.lengths >= span), start.system)
-    best, found, trace = start, start, [-start.log_likelihood]
+    best = resumed(problem, model, start) or start
+    descent = _Descent(problem, record.stretches.take(record.stretches.lengths >= span), best.system)
+    found, trace = best, [-best.log_likelihood]
     for iteration in range(options.max_iterations):
         problem.monitor.report("refining", iteration=iteration, objective=trace[-1])
         while reason := descent.step():

@@ -12,13 +12,14 @@ from itertools import chain
 import numpy as np
 
 from engine.data.series import Array
+from engine.data.stretches import Stretches
 from engine.errors import FitError
 from engine.n4sid.hankel import Hankel
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.limits import AUTO_STATES, block_rows_to_try
 from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
 from engine.n4sid.options import N4sidOptions
-from engine.n4sid.record import Record, Stretches
+from engine.n4sid.record import Record
 from engine.n4sid.subspace import Subspace, find_subspace, identify
 from engine.n4sid.system import System, with_floor
 from engine.numerics import threads
@@ -41,6 +42,7 @@ LEAST_PRICE = 3.0
 class Choice:
     system: System
     subspace: Subspace
+    states: int  # 0 for no dynamics, where the system has one idle state
     path: tuple[Candidate, ...] | None = None
 
 
@@ -54,7 +56,7 @@ class _Trial:
 
 
 def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
-    usual, longest = block_rows_to_try(record.stretches, record.inputs, record.outputs, options)
+    usual, longest = block_rows_to_try(record.windows, record.inputs, record.outputs, options)
     monitor.report("factoring the data")
     with threads.threaded_blas(longest * (record.inputs + record.outputs) >= threads.LARGE_MATRIX):
         hankel = Hankel(record, longest, monitor)
@@ -62,7 +64,7 @@ def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
     if options.states == "auto" or options.block_rows == "auto":
         return _Search(record, subspaces, options, monitor).best(usual, longest)
     subspace = subspaces[options.block_rows]
-    return Choice(identify(subspace, options.states, options, record.output_sizes), subspace)
+    return Choice(identify(subspace, options.states, options, record.output_sizes), subspace, options.states)
 
 
 class _Search:
@@ -71,7 +73,8 @@ class _Search:
     ):
         self._record, self._subspaces, self._options, self._monitor = record, subspaces, options, monitor
         self._sample = _sample(record, span=2 * min(subspaces))
-        self._variances = record.rows(self._sample)[:, record.inputs :].var(axis=0)
+        y, weights = record.rows(self._sample)[:, record.inputs :], record.row_weights(self._sample)
+        self._variances = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
         self._varies = self._variances > 0
 
     def best(self, usual: list[int], longest: int) -> Choice:
@@ -105,7 +108,8 @@ class _Search:
         shown = {trial.states for trial in finalists}
         path += [self._row(t, t.bic, self._simulation(t)) for t in leaders if t.states not in shown]
         path.sort(key=lambda row: (row.states, row.block_rows))
-        return Choice(finalists[best].system, self._subspaces[finalists[best].block_rows], tuple(path))
+        chosen = finalists[best]
+        return Choice(chosen.system, self._subspaces[chosen.block_rows], chosen.states, tuple(path))
 
     def _try_orders(self, orders: Sequence[int], block_rows: list[int]) -> list[list[_Trial]]:
         """The usable candidates of each order. High orders are always sampled: a long delay needs one."""
@@ -202,7 +206,7 @@ def _sample(record: Record, span: int) -> Stretches:
     pieces = stretches.cut(SAMPLE_PIECE)
     y = record.source.y
     pieces = pieces.take(
-        np.lexsort((y[pieces.starts + pieces.lengths - 1, 0], y[pieces.starts, 0], pieces.steps))
+        np.lexsort((y[pieces.rows + pieces.lengths - 1, 0], y[pieces.rows, 0], pieces.steps))
     )
     ends = np.cumsum(pieces.lengths)
     count = int(np.ceil(SAMPLE_ROWS / pieces.lengths.mean()))

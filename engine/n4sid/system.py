@@ -8,7 +8,7 @@ from scipy import linalg
 from engine.data.series import Array
 from engine.n4sid.linear import diagonal, invert_lower, least_squares, observability
 from engine.n4sid.riccati import SteadyFilter
-from engine.numerics.kalman.predictor import propagate
+from engine.numerics.kalman.predictor import predictor_matrix, steady_errors
 
 # No variance falls below this share of its column's, so that noise-free data too have a likelihood.
 NOISE_FLOOR = 1e-13
@@ -33,14 +33,8 @@ class System:
 
     def predictor(self) -> Array:
         """The matrix that takes (x, u, y, 1) to the next predicted state and the one-step error."""
-        (p, d), m = self.C.shape, self.B.shape[1]
-        matrix = np.zeros((d + p, d + m + p + 1))
-        state, error = matrix[:d], matrix[d:]
-        error[:, :d], error[:, d : d + m], error[:, -1] = -self.C, -self.D, -self.offset
-        diagonal(error[:, d + m : -1])[:] = 1
-        state[:, :d], state[:, d : d + m], state[:, -1] = self.A, self.B, self.intercept
-        state += self.steady.K @ error
-        return matrix
+        AB, CD = np.concatenate([self.A, self.B], axis=1), np.concatenate([self.C, self.D], axis=1)
+        return predictor_matrix(AB, CD, self.steady.K, self.intercept, self.offset)
 
     def free_running(self) -> "System":
         """The same system with a predictor that ignores the outputs, whose errors are a simulation's."""
@@ -67,8 +61,7 @@ def with_constants(system: System, means: Array) -> System:
     """
     (p, d), steps = system.C.shape, len(means)
     predictor = system.predictor()
-    F, fed = predictor[:d, :d], means @ predictor[:, d:-1].T
-    errors = fed[:, d:] - propagate(F, fed[:-1, :d], np.zeros(d)) @ system.C.T
+    F, errors = predictor[:d, :d], steady_errors(predictor, means, np.zeros(d))
     whiten = invert_lower(system.steady.root)
     effects = np.zeros((steps, p, d + p))
     np.cumsum(observability(F, whiten @ system.C, steps - 1), axis=0, out=effects[1:, :, :d])

@@ -7,10 +7,10 @@ import numpy as np
 
 from engine.data.preparation import Preparation, Scaling
 from engine.data.series import Data, row_steps
+from engine.data.weights import Weights, weights_of, with_zeros_blank
 from engine.options import FitOptions
 from engine.prepare.checks import data_notices, filled_lengths, refuse_empty_columns
 from engine.prepare.scaling import measure
-from engine.prepare.weights import Weights, weights_of, with_zeros_blank
 from engine.result import Notice
 
 Options = TypeVar("Options", bound=FitOptions)
@@ -43,7 +43,7 @@ class Prepared:
 
 
 def prepare(data: Data, options: FitOptions, weights: Any = None) -> Prepared:
-    """`weights` has a number for each row of `data`; `engine.prepare.weights` says what they mean."""
+    """`weights` has a number for each row of `data`; `engine.data.weights` says what they mean."""
     rows = len(data.y)
     data, weights = screen(data, weights)
     center = center_for(data, options, weights)

@@ -16,6 +16,7 @@ from engine.data.series import Array, Indices
 from engine.numerics.compiled import kernel
 from engine.result import ChangePoint, PairChange
 from engine.time_variant.design import Design
+from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Sums
 
 # The chance of any false change in a time-invariant system with steady noise is below this.
@@ -43,17 +44,11 @@ def significant_splits(sums: Sums, half: Sums, design: Design) -> Indices:
     return _segment(_Running(*totals, m + 1, m + shared), np.sqrt(2 * np.log(len(own) / _FALSE_ALARM)))
 
 
-def describe_changes(
-    splits: Indices,
-    design: Design,
-    matrices: Array,
-    units: Array,
-    sources: list[str],
-    targets: tuple[str, ...],
-) -> tuple[ChangePoint, ...]:
-    """`matrices` (K, n, m) are in the units of the fit, and `units` (n, m) brings them to the data's."""
+def describe_changes(splits: Indices, sample: Sample, matrices: Array) -> tuple[ChangePoint, ...]:
+    """`matrices` (K, n, m) are in the units of the fit."""
     if len(splits) == 0:
         return ()
+    design, units, sources, targets = sample.design, sample.units, sample.sources, sample.data.variables
     jumps = _jumps(matrices, splits)
     if design.window > 1:
         splits = _without_halves(splits, jumps)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.data.series import Data, Indices, row_steps
+from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.weights import Weights
 from engine.errors import InputError
-from engine.prepare.prepared import center_for
+from engine.prepare.prepared import center_for, series_count
 from engine.prepare.scaling import FEW_SERIES
 from engine.time_variant.options import TimeVariantOptions
 
@@ -24,8 +25,8 @@ class Design:
     first_is_noise: bool
     width: int  # m: the lagged variables, then the inputs
     edges: Indices  # (K + 1,) matrix k acts on steps edges[k] … edges[k + 1] − 1
-    counts: Indices  # (K,) usable transitions
-    observed: Indices  # (n,) usable transitions that end in an observed cell
+    counts: Array  # (K,) usable transitions, by weight
+    observed: Array  # (n,) usable transitions that end in an observed cell
 
     @property
     def starts(self) -> Indices:
@@ -61,16 +62,16 @@ class Design:
         return bool(np.minimum(self.counts, self.needed).sum() > _JOINT_SHARE * self.observed.min())
 
 
-def plan(data: Data, options: TimeVariantOptions) -> Design:
+def plan(data: Data, options: TimeVariantOptions, weights: Weights | None = None) -> Design:
     """Settle `window`, or raise InputError where the data are too few for it."""
-    lags, many = options.lags, options.follows_steps(len(data.lengths))
+    lags, many = options.lags, options.follows_steps(series_count(data, weights))
     if data.steps <= lags:
         raise InputError(
             f"`lags` is {lags}, so a series needs at least {lags + 1} steps, but the longest has {data.steps}. "
             "Lower `lags`, or check how the file was read."
         )
-    per_step, observed = _usable_transitions(data, lags)
-    center = center_for(data, options)
+    per_step, observed = _usable_transitions(data, lags, weights)
+    center = center_for(data, options, weights)
     width = len(data.variables) * lags + len(data.inputs)
 
     def with_window(window: int) -> Design:
@@ -95,21 +96,21 @@ def plan(data: Data, options: TimeVariantOptions) -> Design:
     return design
 
 
-def _usable_transitions(data: Data, lags: int) -> tuple[Indices, Indices]:
+def _usable_transitions(data: Data, lags: int, weights: Weights | None) -> tuple[Array, Array]:
     """Their number from each step, and their number that end in an observed cell."""
-    per_step = np.cumsum(np.bincount(data.lengths)[::-1])[::-1][lags + 1 :]
-    if not (data.missing_y.any() or data.missing_u.any()):
+    per_step = np.cumsum(np.bincount(data.lengths)[::-1])[::-1][lags + 1 :].astype(np.float64)
+    if not (weights or data.missing_y.any() or data.missing_u.any()):
         return per_step, np.full(len(data.variables), per_step.sum())
     steps = row_steps(data.lengths)
     ends = (steps >= lags) & ~np.roll(np.isnan(data.u).any(axis=1), 1)
-    observed = ends.sum() - np.isnan(data.y)[ends].sum(axis=0)
+    counted = ends * (1.0 if weights is None else weights.rows)
+    observed = np.einsum("t,ti->i", counted, ~np.isnan(data.y))
     if not observed.all():
         raise InputError(
             f"Column {data.variables[observed.argmin()]!r} has no value that follows {lags} earlier step(s) and "
             "a complete row of inputs, so nothing can predict it. Leave it out of `variables`."
         )
-    usable = np.bincount(steps[ends] - lags, minlength=len(per_step))
-    return usable, observed
+    return np.bincount(steps, counted)[lags:], observed
 
 
 def _too_few_message(design: Design, data: Data) -> str:
@@ -119,5 +120,5 @@ def _too_few_message(design: Design, data: Data) -> str:
     return (
         f"A fit with no penalty needs at least {design.needed} {unit} for each matrix ({len(data.variables)} "
         f"variables, {design.lags} lag(s), {len(data.inputs)} inputs), but the one from step {design.starts[k]} "
-        f"has {design.counts[k]}. Use a penalty (`l1-lds` or `st-lds` with `lambda` above 0), or {wider}."
+        f"has {design.counts[k]:.15g}. Use a penalty (`l1-lds` or `st-lds` with `lambda` above 0), or {wider}."
     )

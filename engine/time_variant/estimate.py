@@ -76,10 +76,13 @@ class Estimator:
         self._limits, self._monitor = limits, monitor
         self._solver = Solver(regression.curvature(penalty.decay), limits.palm)
 
-    def run(self) -> Estimate:
-        delta = np.zeros_like(self._regression.cross)
-        start = Parameters(delta, self._regression.with_intercepts(delta), self._noise.precision)
-        first = self._minimise(start, np.full_like(delta, self._penalty.weight))
+    def run(self, start: Parameters | None = None) -> Estimate:
+        if start is None:
+            delta = np.zeros_like(self._regression.cross)
+            start = Parameters(delta, self._regression.with_intercepts(delta), self._noise.precision)
+        elif self._sample.has_gaps:
+            self._condition_on(start)
+        first = self._minimise(start, np.full_like(start.delta, self._penalty.weight))
         if not self._penalty.adaptive or self._penalty.weight == 0:
             return first
         second = self._minimise(first.parameters, self._penalty.reweighted(first.parameters.delta))

@@ -25,11 +25,13 @@ from engine.time_variant.options import (
     StLdsOptions,
     TimeVariantOptions,
 )
+from engine.time_variant.outcome import Outcome
 from engine.time_variant.penalty import Penalty
 from engine.time_variant.pilot import guess_missing_cells, held_out_residuals
-from engine.time_variant.report import Report
+from engine.time_variant.report import report
 from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Regression, Sums
+from engine.time_variant.units import as_start
 
 
 def check(data: Data, options: TimeVariantOptions) -> None:
@@ -56,16 +58,15 @@ def fit(
     prepared: Prepared, options: TimeVariantOptions, monitor: Monitor, start: Model | None = None
 ) -> Fit[TimeVariantModel]:
     monitor.report("reading the data")
-    design = plan(prepared.data, options)
+    design = plan(prepared.data, options, prepared.weights)
     with threads.threaded_blas(design.width >= threads.LARGE_MATRIX):
-        return _fit(prepared, design, options, monitor)
+        return _fit(Sample(prepared, design), options, monitor, start)
 
 
 def _fit(
-    prepared: Prepared, design: Design, options: TimeVariantOptions, monitor: Monitor
+    sample: Sample, options: TimeVariantOptions, monitor: Monitor, start: Model | None
 ) -> Fit[TimeVariantModel]:
-    data, y, u = prepared.data, prepared.y, prepared.u
-    sample = Sample(data, design, y, u)
+    design, scale = sample.design, sample.prepared.y.scale
     floor = VARIANCE_FLOOR * sample.spread**2
     if sample.has_gaps:
         guess_missing_cells(sample, floor)
@@ -73,7 +74,7 @@ def _fit(
     regression = Regression(sums, design, sample.steps)
 
     folds = make_folds(sample, sums, options.seed) if _needs_folds(design, options) else None
-    noise = _noise(options, design, regression, folds, y.scale, floor)
+    noise = _noise(options, design, regression, folds, scale, floor)
     resting = noise.at_zero(regression)
     tops = [
         replace(each, weight=each.largest_weight(regression, resting)) for each in _penalties(design, options)
@@ -91,8 +92,11 @@ def _fit(
     most = 2000 if sample.has_gaps else 100_000
     most = most if options.max_iterations == "auto" else options.max_iterations
     limits = Limits(options.tolerance, most, options.solver == "palm")
-    estimate = Estimator(sample, regression, noise, penalty, limits, monitor).run()
-    return Report(sample, y, u, options, noise, penalty, limits, choice, estimate).fit(splits, lambda_max)
+    # From λ_max up the answer is zero, and with no penalty it has a closed form.
+    searches = penalty.weight < lambda_max and (penalty.weight > 0 or sample.has_gaps or limits.palm)
+    first = as_start(start, sample, regression, penalty, noise) if searches else None
+    estimate = Estimator(sample, regression, noise, penalty, limits, monitor).run(first)
+    return report(Outcome(sample, options, noise, penalty, limits, choice, estimate, splits, lambda_max))
 
 
 def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:

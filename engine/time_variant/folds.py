@@ -48,7 +48,7 @@ def require_folds(data: Data, design: Design) -> None:
     if len(data.lengths) == 1 and design.counts.sum() < _LEAST_STEPS:
         raise InputError(
             f"Choosing `lambda` or estimating the noise needs at least {_LEAST_STEPS} transitions, and the "
-            f"data have {design.counts.sum()}. Give a number for `lambda` and a `precision`, or more data."
+            f"data have {design.counts.sum():g}. Give a number for `lambda` and a `precision`, or more data."
         )
 
 

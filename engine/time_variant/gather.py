@@ -27,14 +27,25 @@ class _Side(NamedTuple):
 
 @kernel
 def add_moments(
-    y: Columns, u: Columns, offsets: Indices, series: Indices, steps: np.ndarray, edges: Indices, out: Array
+    y: Columns,
+    u: Columns,
+    offsets: Indices,
+    series: Indices,
+    steps: np.ndarray,
+    edges: Indices,
+    weights: Array,
+    out: Array,
 ) -> None:
-    """Add the transitions of `series` into the marked `steps` to `out`, which is laid out as `Sums.moments`."""
+    """Add the transitions of `series` into the marked `steps` to `out`, which is laid out as `Sums.moments`.
+
+    A transition has the weight of the row that it ends in. `weights` is empty where all are 1.
+    """
     n, inputs, lags = y.values.shape[1], u.values.shape[1], edges[0] + 1
     z, after = _side(n * lags + inputs), _side(n)
     cross = np.empty((len(after.sums), len(z.sums)))
     rows, at, ends = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
-    last_count = 0
+    last_count, weighted = 0, len(weights) > 0
+    roots = np.empty(BLOCK if weighted else 0)
     for first in range(0, len(series), BLOCK):
         members = series[first : first + BLOCK]
         longest = (offsets[members + 1] - offsets[members]).max()
@@ -46,6 +57,10 @@ def add_moments(
                 )
                 if count == 0:
                     break
+                total = 0.0 if weighted else float(count)
+                for index in range(count if weighted else 0):
+                    roots[index] = np.sqrt(weights[rows[index] + 1])
+                    total += weights[rows[index] + 1]
                 # Step by step through a panel, the last block's responses are this one's regressors.
                 if lags == 1 and inputs == 0 and count == last_count and (rows[:count] == ends[:count]).all():
                     z, after = after, z
@@ -53,12 +68,12 @@ def add_moments(
                     for lag in range(lags):
                         _gather(y, rows[:count], at, -lag, z.values[lag * n :])
                     _gather(u, rows[:count], at, 0, z.values[lags * n :])
-                    _square(z, count)
+                    _square(z, count, roots)
                 _gather(y, rows[:count], at, 1, after.values)
-                _square(after, count)
+                _square(after, count, roots)
                 row_products(after.values, z.values, count, cross, False)
-                _add_block(z, after, cross, count, n, out[k])
-                last_count = count
+                _add_block(z, after, cross, total, n, out[k])
+                last_count = 0 if weighted else count
                 for index in range(count):
                     ends[index] = rows[index] + 1
     _mirror(out)
@@ -113,18 +128,24 @@ def _gather(source: Columns, rows: Indices, at: Indices, shift: int, out: Array)
 
 
 @kernel
-def _square(side: _Side, count: int) -> None:
+def _square(side: _Side, count: int, roots: Array) -> None:
+    """Leaves the values multiplied by the `roots` of their weights, if there are any."""
     values, sums, squares = side
-    row_products(values, values, count, squares, True)
     for j in range(len(sums)):
         total = 0.0
-        for index in range(count):
-            total += values[j, index]
+        if len(roots):
+            for index in range(count):
+                values[j, index] *= roots[index]
+                total += values[j, index] * roots[index]
+        else:
+            for index in range(count):
+                total += values[j, index]
         sums[j] = total
+    row_products(values, values, count, squares, True)
 
 
 @kernel
-def _add_block(z: _Side, after: _Side, cross: Array, count: int, n: int, moments: Array) -> None:
+def _add_block(z: _Side, after: _Side, cross: Array, count: float, n: int, moments: Array) -> None:
     """To the lower triangle."""
     m = len(moments) - 1 - n
     moments[m, m] += count

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from engine.data.preparation import Scaling
-from engine.data.series import Array, Data, Indices, read_only, row_steps
+from engine.data.series import Array, Indices, read_only, row_steps
+from engine.data.weights import UNWEIGHTED
 from engine.models import mean_at
 from engine.numerics.compiled import kernel
 from engine.numerics.kalman.gaps import Gaps, Posterior
 from engine.numerics.threads import side_by_side
+from engine.prepare import Prepared
 from engine.time_variant.design import Design
 from engine.time_variant.gather import Columns, add_moments
 from engine.time_variant.sums import Sums
@@ -21,20 +22,33 @@ def _columns(values: Array, mean: Array, scale: Array) -> Columns:
 
 
 class Sample:
-    def __init__(self, data: Data, design: Design, y: Scaling, u: Scaling):
-        self.data, self.design = data, design
-        self.steps = len(data.y)  # M, by which the likelihood is divided
+    def __init__(self, prepared: Prepared, design: Design):
+        data, y, u, weights = prepared.data, prepared.y, prepared.u, prepared.weights
+        self.prepared, self.data, self.design = prepared, data, design
+        self.steps = prepared.rows  # M, by which the likelihood is divided
+        # (n, m) what brings a matrix to the data's units
+        self.units = y.scale[:, None] / np.concatenate([np.tile(y.scale, design.lags), u.scale])
+        self._weights = np.broadcast_to(1.0, len(data.y)) if weights is None else weights.rows
         self.spread = y.spread / y.scale
         self._y, self._u = _columns(data.y, y.mean, y.scale), _columns(data.u, u.mean, u.scale)
         self._gaps: Gaps | None = None
         self._posterior: Posterior | None = None
-        first_steps = np.minimum(data.lengths, design.lags).sum() if design.first_is_noise else 0
-        self.cells = design.observed + first_steps  # (n,) that the likelihood is of
+        self.cells = design.observed  # (n,) that the likelihood is of
+        if design.first_is_noise:
+            self.cells = self.cells + self._weights[row_steps(data.lengths) < design.lags].sum()
         if data.missing_y.any():
             scaled = (data.y - mean_at(y.mean, row_steps(data.lengths))) / y.scale
             inputs = (data.u - u.mean) / u.scale
-            self._gaps = Gaps(scaled, inputs, data.lengths, design.starts, design.first_is_noise, self.spread)
-            self.cells = self._gaps.counted.sum(axis=0)
+            self._gaps = Gaps(
+                scaled, inputs, data.lengths, design.starts, design.first_is_noise, self.spread, weights
+            )
+            self.cells = np.einsum("t,ti->i", self._weights, self._gaps.counted)
+
+    @property
+    def sources(self) -> list[str]:
+        """Names for a matrix's columns."""
+        earlier = [f"{name}[t-{lag}]" for lag in range(1, self.design.lags) for name in self.data.variables]
+        return [*self.data.variables, *earlier, *self.data.inputs]
 
     @property
     def has_gaps(self) -> bool:
@@ -60,16 +74,17 @@ class Sample:
         size = design.width + 1 + len(data.variables)
         moments = np.zeros((len(design.counts) + 1, size, size))
         y = self._y if self._posterior is None else self._filled
-        add_moments(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, moments)
+        weights = UNWEIGHTED if self.prepared.weights is None else self._weights
+        add_moments(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, weights, moments)
         if design.first_is_noise:
             for step in np.flatnonzero(steps[: design.lags]).tolist():
                 rows = data.offsets[:-1][series & (data.lengths > step)] + step
                 first = (y.values[rows] - y.mean[min(step, len(y.mean) - 1)]) * y.gain
-                moments[-1, design.width + 1 :, design.width + 1 :] += first.T @ first
-                moments[-1, design.width, design.width] += len(rows)
+                moments[-1, design.width + 1 :, design.width + 1 :] += first.T * self._weights[rows] @ first
+                moments[-1, design.width, design.width] += self._weights[rows].sum()
         if self._gaps is not None and self._posterior is not None:
             used = np.repeat(series, data.lengths) & steps[row_steps(data.lengths)]
-            self._gaps.add_covariances(self._posterior, used, moments)
+            self._gaps.add_covariances(self._posterior, used * self._weights, moments)
         return Sums(moments, design.width)
 
     def parts(self, along: str, marks: list[np.ndarray]) -> list[Sums]:

@@ -9,31 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.data.series import Array, Data, Indices, read_only, row_steps
+from engine.data.series import Array, Data, Indices, read_only
+from engine.data.stretches import Stretches
 from engine.models import TimeVariantModel
 from engine.numerics.compiled import kernel
-
-
-@dataclass(frozen=True)
-class Stretches:
-    """Runs of consecutive rows, each filtered on its own as if the series began there."""
-
-    rows: Indices  # the first row of each
-    steps: Indices  # that row's step in its series
-    lengths: Indices
-
-    @staticmethod
-    def whole(data: Data) -> "Stretches":
-        return Stretches(data.offsets[:-1], 0 * data.lengths, data.lengths)
-
-    @property
-    def every_row(self) -> Indices:
-        return np.repeat(self.rows, self.lengths) + row_steps(self.lengths)
-
-    @property
-    def table(self) -> Indices:
-        """(3, stretches) the three fields, for a kernel."""
-        return read_only([self.rows, self.steps, self.lengths], np.int64)
 
 
 @dataclass(frozen=True)

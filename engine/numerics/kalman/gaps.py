@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.weights import Weights
 from engine.models import TimeVariantModel, mean_at
 from engine.numerics.compiled import kernel
 
@@ -49,7 +50,14 @@ class Gaps:
     """The pattern of gaps in centred data, to be conditioned under one model after another."""
 
     def __init__(
-        self, y: Array, u: Array, lengths: Indices, starts: Indices, first_is_noise: bool, spread: Array
+        self,
+        y: Array,
+        u: Array,
+        lengths: Indices,
+        starts: Indices,
+        first_is_noise: bool,
+        spread: Array,
+        row_weights: Weights | None = None,
     ):
         lags, count, steps = int(starts[0]) + 1, len(starts), row_steps(lengths)
         missing = np.isnan(y)
@@ -68,24 +76,28 @@ class Gaps:
         self._spread = spread
         self._free = np.flatnonzero(self.equations[rows] > count)  # cells that have only their prior
         self._prior = spread[columns[self._free]] ** 2
+        self._shares, self._peaks = np.ones(len(y)), np.ones(len(rows))  # by row, and by cell
+        if row_weights is not None:
+            self._shares = np.where(self.equations <= count, row_weights.shares, 1.0)
+            self._peaks = row_weights.peaks[rows]
 
     def condition(self, weights: Array, precision: Array) -> Posterior:
         """`weights` (K, n, m + 1) is each matrix with its B and its intercept."""
         band = self._band
         forms = _quadratic_forms(weights, precision, self._spread)
-        entries, means = _assemble(band, self._y, self._u, self.equations, forms)
-        log_determinant = _factorise(band.pointers, entries)
+        entries, means = _assemble(band, self._y, self._u, self.equations, forms, self._shares)
+        _factorise(band.pointers, entries)
+        entropy = 0.5 * self._peaks @ (1 + _LOG_2PI - np.log(entries[band.pointers[:-1]]))
         _solve(band.pointers, entries, means)
         _invert(band.pointers, entries)
         values = self._y.copy()
         values[band.rows, band.columns] = means
         squares = means[self._free] ** 2 + entries[band.pointers[self._free]]
         surprise = squares / self._prior + np.log(self._prior) + _LOG_2PI
-        entropy = 0.5 * (len(means) * (1 + _LOG_2PI) - log_determinant)
-        return Posterior(values, entries, float(entropy - 0.5 * surprise.sum()))
+        return Posterior(values, entries, float(entropy - 0.5 * surprise @ self._peaks[self._free]))
 
-    def add_covariances(self, posterior: Posterior, used: np.ndarray, moments: Array) -> None:
-        """Add cov(v) of each `used` row to `moments` (K + 1, w, w), by equation."""
+    def add_covariances(self, posterior: Posterior, used: Array, moments: Array) -> None:
+        """Add cov(v) of each row, times its weight in `used`, to `moments` (K + 1, w, w), by equation."""
         _add_covariances(self._band, posterior.covariances, self.equations, used, self._y.shape[1], moments)
 
     def variances(self, posterior: Posterior) -> Array:
@@ -153,7 +165,9 @@ def _locate(band: _Band, row: int, linked: bool, n: int, places: Indices) -> tup
 
 
 @kernel
-def _assemble(band: _Band, y: Array, u: Array, equations: Indices, forms: Array) -> tuple[Array, Array]:
+def _assemble(
+    band: _Band, y: Array, u: Array, equations: Indices, forms: Array, shares: Array
+) -> tuple[Array, Array]:
     """The precision of the missing cells, and the right-hand side of the equations for their means."""
     entries, right = np.zeros(band.pointers[-1]), np.zeros(len(band.rows))
     v, places = np.empty(forms.shape[1]), np.empty(forms.shape[1], dtype=np.int64)
@@ -166,25 +180,22 @@ def _assemble(band: _Band, y: Array, u: Array, equations: Indices, forms: Array)
             total = 0.0
             for place in range(len(v)):
                 total += forms[k, places[a], place] * v[place]
-            right[first + a] -= total
+            right[first + a] -= shares[row] * total
             for b in range(a, size):
-                entries[band.pointers[first + a] + b - a] += forms[k, places[a], places[b]]
+                entries[band.pointers[first + a] + b - a] += shares[row] * forms[k, places[a], places[b]]
     return entries, right
 
 
 @kernel
-def _factorise(pointers: Indices, entries: Array) -> float:
-    """L D Lᵀ in place, with D first in each cell's entries. Return the log-determinant."""
-    log_determinant = 0.0
+def _factorise(pointers: Indices, entries: Array) -> None:
+    """L D Lᵀ in place, with D first in each cell's entries."""
     for a in range(len(pointers) - 1):
         pivot, ties = entries[pointers[a]], entries[pointers[a] + 1 : pointers[a + 1]]
-        log_determinant += np.log(pivot)
         for b in range(len(ties)):
             multiplier, source, target = ties[b] / pivot, ties[b:], entries[pointers[a + 1 + b] :]
             for c in range(len(source)):
                 target[c] -= multiplier * source[c]
             ties[b] = multiplier
-    return log_determinant
 
 
 @kernel
@@ -223,7 +234,7 @@ def _invert(pointers: Indices, entries: Array) -> None:
 
 @kernel
 def _add_covariances(
-    band: _Band, covariances: Array, equations: Indices, used: np.ndarray, n: int, moments: Array
+    band: _Band, covariances: Array, equations: Indices, used: Array, n: int, moments: Array
 ) -> None:
     places = np.empty(moments.shape[1], dtype=np.int64)
     for row in range(len(equations)):
@@ -231,9 +242,9 @@ def _add_covariances(
         if used[row] and k < len(moments):
             first, size = _locate(band, row, k < len(moments) - 1, n, places)
             for a in range(size):
-                moments[k, places[a], places[a]] += covariances[band.pointers[first + a]]
+                moments[k, places[a], places[a]] += used[row] * covariances[band.pointers[first + a]]
                 for b in range(a + 1, size):
-                    covariance = covariances[band.pointers[first + a] + b - a]
+                    covariance = used[row] * covariances[band.pointers[first + a] + b - a]
                     moments[k, places[a], places[b]] += covariance
                     moments[k, places[b], places[a]] += covariance
 

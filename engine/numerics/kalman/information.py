@@ -57,6 +57,10 @@ def run_filter(
     predicted, following, correction, misfits = _means(
         A, mean, drive, evidence.J, evidence.b, table, entry, *walk
     )
+    if schedule.weights is not None:
+        terms = np.linalg.slogdet(table[:, PREDICTED])[1] - np.linalg.slogdet(table[:, FILTERED])[1]
+        log_determinant = float(terms[entry] @ schedule.weights.peaks)
+        misfits *= schedule.weights.peaks
     log_likelihood = -0.5 * (evidence.deviance + float(misfits.sum()) + log_determinant)
     return Forward(log_likelihood, predicted, following, correction, table, entry)
 

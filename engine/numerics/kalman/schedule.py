@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from engine.data.series import Array, Indices, row_offsets
+from engine.data.weights import Weights
 
 BLOCK_CELLS = 1 << 22
 # Covariances usually settle within this many steps of a start or of a change of pattern.
@@ -23,6 +24,8 @@ class Schedule:
     observed: np.ndarray  # (patterns, p) True where the pattern has a value
     firsts: Indices  # (N,) the first row of each series, cohort after cohort
     cohorts: Indices  # (cohorts, 3) where each begins and ends in `firsts`, and its series' length
+    weights: Weights | None = None
+    shares: Array | None = None  # (patterns,) of its series' weight that a row has, where those are not all 1
 
     @cached_property
     def gappy(self) -> Indices:
@@ -31,8 +34,8 @@ class Schedule:
 
     @cached_property
     def counts(self) -> Array:
-        """(p,) the values that each channel has."""
-        rows = np.bincount(self.pattern).astype(np.float64)
+        """(p,) the values that each channel has, by weight."""
+        rows = np.bincount(self.pattern, self.weights and self.weights.rows).astype(np.float64)
         counts = np.full(self.observed.shape[1], rows.sum())
         for channels, seen in self.gappy_blocks(1):
             counts[channels] = rows @ seen
@@ -59,21 +62,25 @@ class Schedule:
         return self.observed.take(self.gappy, axis=1).astype(np.float64)
 
 
-def plan(y: Array, lengths: Indices, complete: bool) -> Schedule:
+def plan(y: Array, lengths: Indices, complete: bool, weights: Weights | None = None) -> Schedule:
     """The schedule for stacked rows y. `complete` says that they hold no NaN, and saves the search."""
     offsets = row_offsets(lengths)
     if complete:
         pattern, observed = np.zeros(len(y), dtype=np.int64), np.ones((1, y.shape[1]), dtype=bool)
-        cohort = lengths
     else:
         pattern, observed = _patterns(y)
+    cohort, shares = lengths, None
+    if weights is not None and (weights.rows != weights.peaks).any():
+        pairs, pattern = np.unique(pattern + 1j * weights.shares, return_inverse=True)
+        observed, shares = observed[pairs.real.astype(np.int64)], pairs.imag
+    if not complete or shares is not None:
         known: dict[bytes, int] = {}
         runs = np.split(pattern, offsets[1:-1])
         cohort = np.array([known.setdefault(run.tobytes(), len(known)) for run in runs])
     order = np.argsort(cohort, kind="stable")
     begins = np.flatnonzero(np.diff(cohort[order], prepend=-1))
     cohorts = np.column_stack([begins, np.append(begins[1:], len(order)), lengths[order[begins]]])
-    return Schedule(pattern, observed, offsets[order], cohorts)
+    return Schedule(pattern, observed, offsets[order], cohorts, weights, shares)
 
 
 def _patterns(y: Array) -> tuple[Indices, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from engine.data.series import Array, Data, Indices, listed, row_steps
 from engine.errors import InputError
-from engine.models import StateSpaceModel, mean_at
+from engine.models import StateSpaceModel, dense_noise, mean_at
 from engine.numerics.kalman import backward, information, square_root
 from engine.numerics.kalman.backward import FILTERED, LAGGED, NEXT, PREDICTED, SMOOTHED, Forward
 from engine.numerics.kalman.schedule import Schedule, plan
@@ -135,7 +135,7 @@ def _forward(model: StateSpaceModel, data: Data, schedule: Schedule) -> Forward:
     if _is_wide(model):
         evidence = _evidence(y, C, model.R.diagonal(), schedule)
         return information.run_filter(A, Q, mean, covariance, drive, evidence, schedule)
-    R, S = _dense_noise(model)
+    R, S = dense_noise(model)
     return square_root.run_filter(A, C, np.block([[R, S.T], [S, Q]]), mean, covariance, drive, y, schedule)
 
 
@@ -148,11 +148,6 @@ def _evidence(y: Array, C: Array, r: Array, schedule: Schedule) -> information.E
     whitened = C / spread[:, None]
     deviance = float(np.vdot(y, y) + schedule.counts @ np.log(2 * np.pi * r))
     return information.Evidence(information.pattern_products(whitened, schedule), y @ whitened, deviance)
-
-
-def _dense_noise(model: StateSpaceModel) -> tuple[Array, Array]:
-    R = model.R if isinstance(model.R, np.ndarray) else model.R.toarray()
-    return R, np.zeros(model.C.T.shape) if model.S is None else model.S
 
 
 def _filtered(forward: Forward, data: Data, rooted: bool) -> Filtered:
@@ -181,7 +176,7 @@ def _unwhiten(forward: Forward, z: Array) -> Array:
 
 def _with_noise_as_state(model: StateSpaceModel) -> StateSpaceModel:
     """The same model with the state (x, e), where v = Z e and e ~ N(0, I), so that y has no noise of its own."""
-    (p, d), (R, S) = model.C.shape, _dense_noise(model)
+    (p, d), (R, S) = model.C.shape, dense_noise(model)
     Z = square_root.root(R)
     shared = linalg.lstsq(Z / (unit := np.abs(Z).max(axis=1, keepdims=True) + 1e-300), S.T / unit, 1e-7)[0].T
 

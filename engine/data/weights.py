@@ -16,6 +16,8 @@ from engine.data.series import Array, Data, read_only
 from engine.errors import InputError
 
 _LARGEST = 1e12
+# For a kernel, where every row weighs 1.
+UNWEIGHTED = read_only(np.empty(0))
 
 
 @dataclass(frozen=True)

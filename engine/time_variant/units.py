@@ -1,0 +1,61 @@
+"""Between parameters in the units of the fit and a model in the data's."""
+
+import numpy as np
+
+from engine.data.series import Array
+from engine.models import Model, TimeVariantModel
+from engine.time_variant.estimate import Parameters
+from engine.time_variant.noise import Noise, given_precision
+from engine.time_variant.outcome import Outcome
+from engine.time_variant.penalty import Penalty
+from engine.time_variant.sample import Sample
+from engine.time_variant.sums import Regression
+
+# A start's noise is trusted up to this multiple of the closest fit's. Far above it may lie another minimum.
+_NEAR = 1.5
+
+
+def as_model(outcome: Outcome, inflation: Array) -> TimeVariantModel:
+    sample, options, penalty = outcome.sample, outcome.options, outcome.penalty
+    data, y, found = sample.data, sample.prepared.y, outcome.estimate.parameters
+    units, lagged = sample.units, len(y.scale) * options.lags
+    delta_units = units / y.scale[:, None] ** 2 if penalty.natural else units
+    has_changes = options.method == "st-lds" or penalty.natural
+    given = given_precision(options.precision, len(y.scale))
+    return TimeVariantModel(
+        variables=data.variables,
+        inputs=data.inputs,
+        A=found.weights[:, :, :lagged] * units[:, :lagged],
+        Delta=found.delta[:, :, :lagged] * delta_units[:, :lagged] if has_changes else None,
+        B=found.weights[:, :, lagged:-1] * units[:, lagged:] if data.inputs else None,
+        precision=found.precision / np.outer(y.scale, y.scale) if given is None else given,
+        starts=sample.design.starts.copy(),
+        mean=y.mean,
+        input_mean=sample.prepared.u.mean if data.inputs else None,
+        intercept=found.weights[:, :, -1] * y.scale,
+        scale=y.scale,
+        spread=y.spread,
+        inflation=inflation,
+        first_step=options.first_step,
+        decay=penalty.decay.name if has_changes else None,
+        parameters="natural" if penalty.natural else "transition",
+        steps=data.steps,
+    )
+
+
+def as_start(
+    model: Model | None, sample: Sample, regression: Regression, penalty: Penalty, noise: Noise
+) -> Parameters | None:
+    """The model's matrices at this fit's steps, whatever its own windows. None if its lags or kind differ."""
+    if not isinstance(model, TimeVariantModel) or model.lags != sample.design.lags:
+        return None
+    matrices = model.A if model.B is None else np.concatenate([model.A, model.B], axis=2)
+    matrices = matrices[model.in_force(sample.design.starts)] / sample.units
+    precision = model.precision * np.outer(sample.prepared.y.scale, sample.prepared.y.scale)
+    if not (noise.joint and (_NEAR * precision.diagonal() > noise.precision.diagonal()).all()):
+        precision = noise.precision
+    elif noise.delta is None:
+        precision = np.diag(1 / np.maximum(np.linalg.inv(precision).diagonal(), noise.floor))
+    delta = penalty.changes(matrices, precision)
+    delta[np.abs(delta) < 1e-12 * np.abs(delta).max()] = 0  # what rounding made of its zeros
+    return Parameters(delta, regression.with_intercepts(penalty.matrices(delta, precision)), precision)
