@@ -111,7 +111,7 @@ def run(
         prepared, found = _prepare_and_fit(
             split.training if split else data, options, monitor, start, weights
         )
-        result = validated(found, prepared.data, again if weights is None else None)
+        result = validated(found, prepared.data, again if weights is None else None, prepared.weights)
         result = scored_on(result, split) if split else result
     return replace(result, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
 
@@ -143,7 +143,7 @@ def _prepare_and_fit(
     if start is not None and (start.variables, start.inputs) != (data.variables, data.inputs):
         start = None
     found = family.fit(prepared, prepared.settle(options), monitor, start)
-    timeline = Timeline.of(data)
+    timeline = Timeline.of(prepared.data)
     model = replace(
         found.model,
         preparation=prepared.record,
@@ -152,7 +152,8 @@ def _prepare_and_fit(
         timeline=timeline,
         sample_time=timeline.sample_time,
     )
-    diagnostics = replace(found.diagnostics, warnings=prepared.notices + found.diagnostics.warnings)
+    warnings, details = prepared.notices + found.diagnostics.warnings, found.diagnostics.details
+    diagnostics = replace(found.diagnostics, warnings=warnings, details=details and details.dated(timeline))
     return prepared, replace(found, model=model, diagnostics=diagnostics)
 
 

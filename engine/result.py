@@ -1,9 +1,10 @@
 """What a fit returns."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from engine.data.notice import Notice as Notice
+from engine.data.placement import Timeline
 from engine.data.series import Array
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
@@ -55,6 +56,7 @@ class ChangePoint:
     step: int  # the first step that the new dynamics act on
     size: float  # Frobenius norm of the change in A, in the units of the fit
     pairs: tuple[PairChange, ...]  # the largest changes first
+    time: str | float | None = None  # the stamp of `step`
 
 
 @dataclass(frozen=True)
@@ -100,26 +102,36 @@ class EstimationError:
     subspace_angle: float | None = None  # state-space: the largest between the two ranges of C, in radians
 
 
+@dataclass(frozen=True)
+class Details:
+    """The diagnostics that only one family has."""
+
+    def dated(self, timeline: Timeline) -> Self:
+        """With the stamps of any steps that it names."""
+        return self
+
+
 @dataclass(frozen=True, kw_only=True)
-class TimeVariantDetails:
+class TimeVariantDetails(Details):
     optimality: float  # the residual of the optimality conditions, relative to λ
     lambda_max: float
     change_points: tuple[ChangePoint, ...]
 
+    def dated(self, timeline: Timeline) -> Self:
+        points = tuple(replace(point, time=timeline.time(point.step)) for point in self.change_points)
+        return replace(self, change_points=points)
+
 
 @dataclass(frozen=True, kw_only=True)
-class EmDetails:
+class EmDetails(Details):
     optimality: float | None  # the estimated distance to the optimum, in nats
     lambda_max: float
     explained_share: Array  # (d,) of the variance, by state
 
 
 @dataclass(frozen=True, kw_only=True)
-class N4sidDetails:
+class N4sidDetails(Details):
     singular_values: Array
-
-
-Details = TimeVariantDetails | EmDetails | N4sidDetails
 
 
 class _Detail:
@@ -135,7 +147,7 @@ class _Detail:
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics:
     # The field whose own fields travel beside the others, with nulls for those of the other families.
-    INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": get_args(Details)}
+    INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": (TimeVariantDetails, EmDetails, N4sidDetails)}
     optimality, lambda_max, change_points = _Detail(), _Detail(), _Detail()
     explained_share, singular_values = _Detail(), _Detail()
 

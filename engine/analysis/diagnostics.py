@@ -9,7 +9,7 @@ from engine.analysis.arguments import Fitted, ensure_room, whole
 from engine.analysis.records import Diagnosis
 from engine.analysis.residuals import examine, portmanteau
 from engine.analysis.stability import instability, spectrum
-from engine.numerics.kalman.autoregression import Stretches
+from engine.data.stretches import Stretches
 
 LAGS = 10
 

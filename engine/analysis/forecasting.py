@@ -18,7 +18,7 @@ from engine.analysis.arguments import (
 )
 from engine.analysis.records import Forecast, Prediction
 from engine.data.series import Array, Data, Indices
-from engine.numerics.kalman.autoregression import Stretches
+from engine.data.stretches import Stretches
 
 
 @np.errstate(all="ignore")

@@ -8,8 +8,8 @@ import numpy as np
 from engine.analysis import state_space, time_variant
 from engine.analysis.moments import Moments, Smoothing
 from engine.data.series import Array, Data, Indices
+from engine.data.stretches import Stretches
 from engine.models import Model, TimeVariantModel
-from engine.numerics.kalman.autoregression import Stretches
 
 
 class Kind(Protocol):

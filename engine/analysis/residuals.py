@@ -8,9 +8,9 @@ from scipy.special import chdtrc
 from engine.analysis.moments import Moments
 from engine.analysis.records import Portmanteau
 from engine.data.series import Array, Data, Indices, listed, read_only, row_steps
+from engine.data.stretches import Stretches
 from engine.models import Model, TimeVariantModel
 from engine.numerics.compiled import kernel
-from engine.numerics.kalman.autoregression import Stretches
 from engine.result import Notice, Residuals
 
 # A warning needs a fault that is both sure and large, since a huge sample makes any trifle sure.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.data.series import Data, Indices
-from engine.numerics.kalman.autoregression import Stretches
+from engine.data.stretches import Stretches
 
 
 def evenly(count: int, most: int) -> Indices:

@@ -10,11 +10,11 @@ from scipy import linalg, sparse
 from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
 from engine.analysis.sampling import first_stretches, heads, up_to
 from engine.data.series import Array, Data, Indices, read_only, row_offsets, row_steps
+from engine.data.stretches import Stretches
 from engine.models import StateSpaceModel, dense_noise, mean_at
 from engine.numerics.compiled import kernel
 from engine.numerics.kalman import state_space as kalman
-from engine.numerics.kalman.autoregression import Stretches
-from engine.numerics.kalman.predictor import propagate
+from engine.numerics.kalman.predictor import predictor_matrix, propagate, steady_errors
 from engine.numerics.kalman.square_root import root
 
 # A free run starts from the first state that this many steps imply.
@@ -156,14 +156,11 @@ def _outputs(model: StateSpaceModel, data: Data, states: kalman.Moments, columns
 
 def _steady(model: StateSpaceModel, K: Array, y: Array, u: Array) -> Array:
     """The steady predictor's outputs over one series. A gap makes them NaN."""
-    u = u if model.input_mean is None else u - model.input_mean
-    baseline = model.mean if model.D is None else u @ model.D.T + model.mean
-    drive = (y - baseline) @ K.T
-    if model.B is not None:
-        drive += u @ model.B.T
-    if model.intercept is not None:
-        drive += model.intercept
-    return propagate(model.A - K @ model.C, drive[:-1], model.initial_state) @ model.C.T + baseline
+    AB = model.A if model.B is None else np.hstack([model.A, model.B])
+    CD = model.C if model.D is None else np.hstack([model.C, model.D])
+    predictor = predictor_matrix(AB, CD, K, 0.0 if model.intercept is None else model.intercept, 0.0)
+    rows = np.hstack([u if model.input_mean is None else u - model.input_mean, y - model.mean])
+    return y - steady_errors(predictor, rows, model.initial_state)
 
 
 def _filtered(model: StateSpaceModel, data: Data) -> kalman.Filtered:

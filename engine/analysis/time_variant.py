@@ -11,9 +11,10 @@ from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_do
 from engine.analysis.recursions import advance, run_means, run_variances
 from engine.analysis.sampling import spread_stretches
 from engine.data.series import Array, Data, Indices, row_offsets, row_steps
+from engine.data.stretches import Stretches
 from engine.errors import InputError
 from engine.models import TimeVariantModel, mean_at
-from engine.numerics.kalman.autoregression import States, Stretches, filter_stretches, noise_of
+from engine.numerics.kalman.autoregression import States, filter_stretches, noise_of
 from engine.numerics.kalman.gaps import fill_gaps
 
 

@@ -50,7 +50,8 @@ def as_start(
     if not isinstance(model, TimeVariantModel) or model.lags != sample.design.lags:
         return None
     matrices = model.A if model.B is None else np.concatenate([model.A, model.B], axis=2)
-    matrices = matrices[model.in_force(sample.design.starts)] / sample.units
+    in_force = model.in_force(sample.design.starts)
+    matrices = matrices[in_force] / sample.units
     precision = model.precision * np.outer(sample.prepared.y.scale, sample.prepared.y.scale)
     if not (noise.joint and (_NEAR * precision.diagonal() > noise.precision.diagonal()).all()):
         precision = noise.precision
@@ -58,4 +59,7 @@ def as_start(
         precision = np.diag(1 / np.maximum(np.linalg.inv(precision).diagonal(), noise.floor))
     delta = penalty.changes(matrices, precision)
     delta[np.abs(delta) < 1e-12 * np.abs(delta).max()] = 0  # what rounding made of its zeros
-    return Parameters(delta, regression.with_intercepts(penalty.matrices(delta, precision)), precision)
+    weights = regression.with_intercepts(penalty.matrices(delta, precision))
+    if sample.has_gaps:  # the sums are still those of a first guess at the missing cells
+        weights[:, :, -1] = model.intercept[in_force] / sample.prepared.y.scale
+    return Parameters(delta, weights, precision)

@@ -14,6 +14,7 @@ from engine.analysis.residuals import examine
 from engine.analysis.sampling import evenly
 from engine.analysis.stability import instability, spectrum
 from engine.data.series import Array, Data, row_steps
+from engine.data.weights import Weights
 from engine.models import Model, TimeVariantModel
 from engine.result import Fit
 from engine.validate.calibration import by_fitted_rows, squares_of
@@ -32,7 +33,7 @@ _WORK, _FEWEST_MATRICES = 1e7, 12
 
 
 @np.errstate(all="ignore")
-def with_checks(fit: Fit[Any], data: Data, calibrated: bool) -> Fit[Any]:
+def with_checks(fit: Fit[Any], data: Data, calibrated: bool, weights: Weights | None = None) -> Fit[Any]:
     """Add stability, the information criteria and tests of the errors, and calibrate unless that is done."""
     applied, n = Applied(fit.model, data, 0), len(data.variables)
     kind, model = applied.kind, applied.model
@@ -63,7 +64,7 @@ def with_checks(fit: Fit[Any], data: Data, calibrated: bool) -> Fit[Any]:
         stability=found.stability,
         residuals=examined.residuals,
         aic=None if free is None else deviance + 2 * free,
-        bic=None if free is None else deviance + math.log(_explained_steps(model, data)) * free,
+        bic=None if free is None else deviance + math.log(_explained_steps(model, data, weights)) * free,
         warnings=(*own, *(notice for notice in added if notice.code not in codes)),
     )
     return replace(fit, diagnostics=diagnostics)
@@ -117,8 +118,9 @@ def _sample(model: Model, data: Data) -> Data | None:
     return None
 
 
-def _explained_steps(model: Model, data: Data) -> int:
+def _explained_steps(model: Model, data: Data, weights: Weights | None) -> float:
     """The steps that the likelihood covers."""
-    if isinstance(model, TimeVariantModel) and model.first_step == "given":
-        return max(1, len(data.y) - int(np.minimum(data.lengths, model.lags).sum()))
-    return len(data.y)
+    given = model.lags if isinstance(model, TimeVariantModel) and model.first_step == "given" else 0
+    if weights is not None:
+        return max(1, float(weights.rows[row_steps(data.lengths) >= given].sum()))
+    return max(1, len(data.y) - int(np.minimum(data.lengths, given).sum()))

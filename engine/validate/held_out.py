@@ -11,6 +11,7 @@ from engine.analysis.applied import Applied
 from engine.analysis.moments import Moments
 from engine.analysis.scoring import Scorer
 from engine.data.series import Array, Data, row_steps
+from engine.data.weights import Weights
 from engine.errors import FitError, FitTimeoutError, InputError
 from engine.models import Model, TimeVariantModel
 from engine.result import Fit, Notice
@@ -29,7 +30,9 @@ _BASELINES = {
 _LEAST_LOSS = 0.02
 
 
-def validated(fit: Fit[Any], data: Data, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
+def validated(
+    fit: Fit[Any], data: Data, refit: Callable[[Data], Fit[Any]] | None, weights: Weights | None = None
+) -> Fit[Any]:
     """Calibrate and check a family's fit. `refit` fits its settled options to a part of the data."""
     wanted = fit.diagnostics.path is not None if fit.options.calibrate == "auto" else fit.options.calibrate
     fit = expected(replace(fit, options=fit.options.model_copy(update={"calibrate": wanted})))
@@ -45,7 +48,7 @@ def validated(fit: Fit[Any], data: Data, refit: Callable[[Data], Fit[Any]] | Non
         fit = _reported(fit, validation)
         if fit.diagnostics.parameter_share is not None and (calibrated := by_held_out_rows(fit, squares)):
             return with_checks(calibrated, data, calibrated=True)
-    return with_checks(fit, data, calibrated=False)
+    return with_checks(fit, data, calibrated=False, weights=weights)
 
 
 def scored_on(fit: Fit[Any], split: Split) -> Fit[Any]:

@@ -41,6 +41,9 @@ def schema_of(record: type, partial: bool = False) -> type[BaseModel]:
     for field in fields(record):
         sparse = field.name in getattr(record, "SPARSE", ())
         shapes[field.name] = Sparse | None if sparse else _in_json(hints[field.name])
+    for name, kinds in getattr(record, "INLINE", {}).items():
+        del shapes[name]
+        shapes |= {key: _in_json(hint) | None for kind in kinds for key, hint in get_type_hints(kind).items()}
     absent = {"default_factory": list} if partial else {}
     described: dict[str, Any] = {
         name: (shape, Field(alias=name.removesuffix("_"), **absent))  # type: ignore[call-overload]

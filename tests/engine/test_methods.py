@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import orjson
+import pandas as pd
 import pytest
 
 import engine
@@ -62,7 +63,6 @@ def test_padded_and_ragged_series_give_the_same_result(method):
     results = [orjson.loads(to_json(fit)) for fit in (found, expected)]
     for result in results:
         del result["diagnostics"]["seconds"], result["model"]["preparation"]["padding"]
-        result["model"].pop("timeline", None)
     assert results[0] == results[1]
 
 
@@ -103,7 +103,9 @@ def test_weights_choose_the_options_and_give_the_bic_that_repeating_does(method)
     options = engine.parse_options({"method": method})
     weighted = engine.run(data, options, weights=np.repeat(counts, data.lengths))
     repeated = engine.run(data.take_series(np.repeat(np.arange(6), counts)), options)
-    assert weighted.options.model_dump() == pytest.approx(repeated.options.model_dump())
+    found, expected = (fit.options.model_dump() for fit in (weighted, repeated))
+    assert found.pop("lambda", 0) == pytest.approx(expected.pop("lambda", 0))
+    assert found == expected
     assert weighted.diagnostics.bic == pytest.approx(repeated.diagnostics.bic, rel=1e-6)
 
 
@@ -223,3 +225,12 @@ def test_each_family_s_details_stand_beside_the_other_diagnostics(case, own):
     assert "details" not in sent
     for name in "optimality", "lambda_max", "change_points", "explained_share", "singular_values":
         assert (sent[name] is not None) == (getattr(diagnostics, name) is not None) == (name in own)
+
+
+def test_a_change_point_carries_the_stamp_of_its_step():
+    x = np.random.default_rng(0).normal(size=400)
+    for t in range(1, 400):
+        x[t] += (0.9 if t <= 200 else -0.9) * x[t - 1]
+    frame = pd.DataFrame({"x": x}, index=pd.date_range("2020-01-01", periods=400))
+    (point,) = engine.fit(frame, method="st-lds", window=20).diagnostics.change_points
+    assert (point.step, pd.Timestamp(point.time)) == (200, frame.index[200])
