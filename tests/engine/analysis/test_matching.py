@@ -82,3 +82,11 @@ def test_blank_rows_at_the_end_give_a_forecast_its_inputs_and_are_filled_by_smoo
     assert_array_equal(engine.forecast(model, y, u, horizon=3).mean, expected)
     assert_allclose(engine.forecast(model, y, u, horizon=1, start=8).mean, expected[:, 2:])
     assert_allclose(engine.smooth(model, y, u).values[:, 6:], expected)
+
+
+def test_an_input_to_come_is_an_input_even_if_it_looks_like_a_clock():
+    model = replace(MODELS["input-output"](), inputs=("step", "heat"))
+    (y,), (u,) = some_data(model, [9])
+    plan = pd.DataFrame({"heat": [1.0, 0.5, 2.0], "step": [1, 2, 3]})
+    expected = engine.forecast(model, y, u, horizon=3, inputs=plan[["step", "heat"]].to_numpy())
+    assert_array_equal(engine.forecast(model, y, u, horizon=3, inputs=plan).mean, expected.mean)
