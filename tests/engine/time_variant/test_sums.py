@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from engine.data.series import pad, read_only, row_offsets
+from engine.data.weights import UNWEIGHTED
 from engine.prepare.scaling import measure
 from engine.time_variant.gather import Columns, add_moments
 
@@ -27,7 +28,7 @@ def test_the_gathered_sums_are_those_of_every_usable_transition(seed):
     size = n * lags + inputs + 1 + n
     found, expected = np.zeros((2, len(edges), size, size))
     sources = Columns(read_only(y), mean, gain), Columns(read_only(u), input_mean, input_gain)
-    add_moments(*sources, read_only(row_offsets(lengths), np.int64), series, steps, edges, found)
+    add_moments(*sources, read_only(row_offsets(lengths), np.int64), series, steps, edges, UNWEIGHTED, found)
 
     y, u = (pad(y, lengths)[series] - mean) * gain, (pad(u, lengths)[series] - input_mean) * input_gain
     for t in np.flatnonzero(steps[lags:]) + lags - 1:
