@@ -39,6 +39,9 @@ class Panel:
     def weights(self) -> Weights | None:
         return self.schedule.weights
 
+    def mean(self, columns: Array) -> Array:
+        return np.average(columns, 0, self.schedule.row_weights)
+
     def mean_products(self, left: Array, right: Array) -> Array:
         """leftᵀ right, as a weighted mean over the rows."""
         return left.T @ _weighted(right, self.weights) / self.rows

@@ -97,7 +97,7 @@ def _explained_share(problem: Problem, point: Point, turn: Array) -> Array:
     """What each state adds to those before it, as a share of the variance in the units of the fit."""
     found, smoothed = point.parameters, backward.smooth(point.forward, problem.panel.schedule)
     means, panel = point.forward.predicted + smoothed.means, problem.panel
-    uses = np.bincount(smoothed.entry, panel.weights and panel.weights.rows)
+    uses = np.bincount(smoothed.entry, panel.schedule.row_weights)
     doubt = np.einsum("k,kij->ij", uses, smoothed.table[:, backward.SMOOTHED])
     moments = root(panel.mean_products(means, means) + doubt / panel.rows)
     one_by_one = np.linalg.qr((turn.T @ found.frame_inverse @ moments).T).Q

@@ -123,7 +123,7 @@ def _left_out(squares: Array, explained: Array, leverage: Array) -> Array:
 
 def _most_telling(panel: Panel, components: Array, count: int) -> Array:
     """Up to `count` combinations that stand out of the noise, by their variance or by their autocovariances."""
-    strength = np.diag(np.maximum(panel.mean_products(components, components).diagonal() - 1, 0) ** 2)
+    strength = np.diag(np.maximum(panel.mean(components**2) - 1, 0) ** 2)
     delayed = components
     for _ in range(_LAGS):
         delayed = _delayed(panel, delayed)
@@ -131,7 +131,7 @@ def _most_telling(panel: Panel, components: Array, count: int) -> Array:
         strength += autocovariance @ autocovariance.T + autocovariance.T @ autocovariance
     scores = components @ np.linalg.eigh(strength).eigenvectors[:, -count:]
     scores = panel.whitened(scores)
-    return scores * np.where(panel.mean_products(scores, scores**2).diagonal() < 0, -1.0, 1.0)
+    return scores * np.where(panel.mean(scores**3) < 0, -1.0, 1.0)
 
 
 def _with_delays(panel: Panel, scores: Array, states: int) -> Array:

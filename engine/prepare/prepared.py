@@ -47,7 +47,7 @@ def prepare(data: Data, options: FitOptions, weights: Any = None) -> Prepared:
     rows = len(data.y)
     data, weights = screen(data, weights)
     center = center_for(data, options, weights)
-    by_row = weights and weights.rows
+    by_row = None if weights is None else weights.rows
     # Inputs are never centred by step: an input that every series shares would vanish.
     input_center = "none" if center == "none" else "global"
     record = Preparation(

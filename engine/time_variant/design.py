@@ -110,7 +110,7 @@ def _usable_transitions(data: Data, lags: int, weights: Weights | None) -> tuple
             f"Column {data.variables[observed.argmin()]!r} has no value that follows {lags} earlier step(s) and "
             "a complete row of inputs, so nothing can predict it. Leave it out of `variables`."
         )
-    return np.bincount(steps, counted)[lags:], observed
+    return np.bincount(steps, counted)[lags:].astype(np.float64), observed
 
 
 def _too_few_message(design: Design, data: Data) -> str:

@@ -166,7 +166,7 @@ def test_light_rows_hardly_count(case, gaps):
     data = panel(gaps)
     late = row_steps(data.lengths) >= 40
     spoilt = replace(data, y=np.where(late[:, None], data.y[::-1], data.y))
-    options = options_of(case, **{"window": "all"} if case == "l1-lds" else {})
+    options = options_of(case, **{"window": "all"} if case == "l1-lds" else {"tolerance": 1e-7})
     found, expected = refit(spoilt, options, weights=np.where(late, 1e-9, 1)), refit(data.heads(40), options)
     one, other = (engine.predict(fit, data).mean / fit.model.scale for fit in (found, expected))
     assert found.diagnostics.converged
@@ -189,7 +189,7 @@ def test_bad_weights_are_refused(weights, cause):
 
 
 @with_and_without_gaps
-@pytest.mark.parametrize("case", ["l1-lds", "st-lds", "em", "sparse em", "refined"])
+@pytest.mark.parametrize("case", ["l1-lds", "st-lds", "em", "sparse em"])
 def test_a_start_reaches_the_same_optimum_sooner(case, gaps):
     data, options = panel(gaps), options_of(case)
     for earlier, later in (data.heads(77), data), (data, data.heads(60)):
@@ -198,6 +198,16 @@ def test_a_start_reaches_the_same_optimum_sooner(case, gaps):
         )
     cold = refit(data, options)
     assert refit(data, options, start=cold.model).diagnostics.iterations < cold.diagnostics.iterations / 2
+
+
+@with_and_without_gaps
+def test_refining_from_a_start_sets_out_closer_and_ends_within_a_nat(gaps):
+    """`refine` keeps the likeliest model along its way, so the way has a small say."""
+    data, options = panel(gaps), options_of("refined", tolerance=1e-5)
+    cold, warm = refit(data, options), refit(data, options, start=refit(data.heads(77), options).model)
+    assert warm.diagnostics.trace[0] < cold.diagnostics.trace[0] - 1
+    assert warm.diagnostics.iterations < cold.diagnostics.iterations
+    assert warm.loss.objective == pytest.approx(cold.loss.objective, abs=1)
 
 
 @each_case

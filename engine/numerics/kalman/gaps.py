@@ -76,7 +76,8 @@ class Gaps:
         self._spread = spread
         self._free = np.flatnonzero(self.equations[rows] > count)  # cells that have only their prior
         self._prior = spread[columns[self._free]] ** 2
-        self._shares, self._peaks = np.ones(len(y)), np.ones(len(rows))  # by row, and by cell
+        self._shares: Array = np.ones(len(y))  # by row
+        self._peaks: Array = np.ones(len(rows))  # by cell
         if row_weights is not None:
             self._shares = np.where(self.equations <= count, row_weights.shares, 1.0)
             self._peaks = row_weights.peaks[rows]

@@ -27,6 +27,10 @@ class Schedule:
     weights: Weights | None = None
     shares: Array | None = None  # (patterns,) of its series' weight that a row has, where those are not all 1
 
+    @property
+    def row_weights(self) -> Array | None:
+        return None if self.weights is None else self.weights.rows
+
     @cached_property
     def gappy(self) -> Indices:
         """The channels that lack a value somewhere."""
@@ -35,7 +39,7 @@ class Schedule:
     @cached_property
     def counts(self) -> Array:
         """(p,) the values that each channel has, by weight."""
-        rows = np.bincount(self.pattern, self.weights and self.weights.rows).astype(np.float64)
+        rows = np.bincount(self.pattern, self.row_weights).astype(np.float64)
         counts = np.full(self.observed.shape[1], rows.sum())
         for channels, seen in self.gappy_blocks(1):
             counts[channels] = rows @ seen

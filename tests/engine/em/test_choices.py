@@ -71,7 +71,7 @@ def test_the_defaults_cost_at_most_twenty_single_fits(monkeypatch, shape):
 def test_a_sparse_A_predicts_the_wide_generator_better():
     y = generate(0, 11, 100, 300, 10)[0].padded()
     dense, sparse = (engine.fit(y[:1], method="em", states=10, lambda_=l1) for l1 in (0, 3))
-    dense_score, sparse_score = (engine.score(fit, y[1:], horizons=[2]) for fit in (dense, sparse))
+    dense_score, sparse_score = (engine.score(fit, y[1:], horizons=[2], origin=0) for fit in (dense, sparse))
     assert sparse.diagnostics.sparsity > 0.5
     assert sparse_score.log_likelihood > dense_score.log_likelihood
     assert np.mean(sparse_score.one_step.rmse) < np.mean(dense_score.one_step.rmse)

@@ -156,7 +156,7 @@ def test_a_mostly_empty_column_must_be_asked_for():
     with pytest.raises(InputError, match=r"just 300 of 2000.*'x2' \(1700\)"):
         n4sid(y, u)
     assert pole_error(n4sid(y, u, variables=["x1", "x2"]).model, plant) < 0.03
-    assert "rows_left_out" in codes(n4sid(y[:, 1], u))
+    assert n4sid(y[:, 1], u).model.preparation.padding == 1700
 
 
 @pytest.mark.parametrize("lengths", [(50, 80, 120), (5000, 8000, 12_000)])
