@@ -40,7 +40,7 @@ class Panel:
         return self.schedule.weights
 
     def mean(self, columns: Array) -> Array:
-        return np.average(columns, 0, self.schedule.row_weights)
+        return _weighted(columns, self.weights).sum(axis=0) / self.rows
 
     def mean_products(self, left: Array, right: Array) -> Array:
         """leftᵀ right, as a weighted mean over the rows."""

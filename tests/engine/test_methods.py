@@ -160,17 +160,25 @@ def test_em_maximises_the_likelihood_that_uneven_weights_define(gaps):
             assert tempered_likelihood(moved, data.y, data.u, weights) < best
 
 
-@with_and_without_gaps
-@pytest.mark.parametrize("case", ["l1-lds", "refined"])
-def test_light_rows_hardly_count(case, gaps):
+@pytest.mark.parametrize(
+    ("case", "gaps", "changes", "tolerance"),
+    [
+        ("l1-lds", False, {"window": "all"}, 0.02),
+        ("l1-lds", True, {"window": "all"}, 0.02),
+        ("refined", False, {"tolerance": 1e-7}, 0.02),
+        # With gaps, `refine` would pick among its steps by two different likelihoods.
+        ("refined", True, {"refine": False}, 1e-6),
+    ],
+)
+def test_light_rows_hardly_count(case, gaps, changes, tolerance):
     data = panel(gaps)
     late = row_steps(data.lengths) >= 40
     spoilt = replace(data, y=np.where(late[:, None], data.y[::-1], data.y))
-    options = options_of(case, **{"window": "all"} if case == "l1-lds" else {"tolerance": 1e-7})
+    options = options_of(case, **changes)
     found, expected = refit(spoilt, options, weights=np.where(late, 1e-9, 1)), refit(data.heads(40), options)
     one, other = (engine.predict(fit, data).mean / fit.model.scale for fit in (found, expected))
     assert found.diagnostics.converged
-    np.testing.assert_allclose(one, other, atol=0.02)
+    np.testing.assert_allclose(one, other, atol=tolerance)
 
 
 @pytest.mark.parametrize(
