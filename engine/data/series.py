@@ -62,6 +62,7 @@ class Series:
     first_step: int = 0  # of a part that was cut from longer series
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
     named: bool = True  # false where the names were invented, so that only the columns' order means anything
+    transforms: Mapping[str, str] = field(default_factory=dict)  # what the file advises for its columns
     # Of a frame that was read just now:
     notices: tuple[Notice, ...] = ()
     places: Indices | None = None  # where each of its rows went, if any moved
@@ -124,6 +125,7 @@ class Series:
             self.first_step,
             self.labels,
             self.variables,
+            transforms=self.transforms,
         )
 
     def _columns(self, names: Sequence[str], option: str) -> Array:
@@ -152,6 +154,7 @@ class Data:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each has a value for each series
     columns: tuple[str, ...] | None = None  # of the table that they were picked from, in its order
     input_columns: tuple[str, ...] | None = None  # where the inputs came as a table of their own
+    transforms: Mapping[str, str] = field(default_factory=dict)  # what the file advises for its columns
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "y", read_only(self.y))

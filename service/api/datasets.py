@@ -58,8 +58,7 @@ async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query
     """Upload time series, as the raw body or as the form field `file`. `layout` says how the file was read."""
     service, owner = caller(request)
     with _new_files(service) as files:
-        filename = await receive_upload(service, request, files.values)
-        named = options.model_copy(update={"name": options.name or filename})
+        named = await receive_upload(service, request, files.values, options)
         try:
             about = await service.intake.call(
                 request, intake.read_upload, files, named, service.settings.read_limits

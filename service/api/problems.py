@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import asdict
 from http import HTTPStatus
 from typing import Any
 
@@ -14,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from engine import FitError, InputError
 from service import errors
 from service.logs import log, request_id
-from service.readers import TooLargeError
+from service.readers import ReadError, Suggestion, TooLargeError
 
 MEDIA_TYPE = "application/problem+json"
 # The first that matches counts.
@@ -45,9 +46,12 @@ class Problem(BaseModel):
     status: int = Field(examples=[422])
     detail: str = Field(description="What is wrong, and what to do.")
     request: str = Field(description="The id under which the server logged this request.")
+    suggestions: list[Suggestion] = Field(
+        [], description="For an upload: sets of options that read the file."
+    )
 
 
-def problem(status: int, detail: str, headers: Any = None) -> Response:
+def problem(status: int, detail: str, headers: Any = None, **more: Any) -> Response:
     title = HTTPStatus(status).phrase
     body = {
         "type": "about:blank",
@@ -55,6 +59,7 @@ def problem(status: int, detail: str, headers: Any = None) -> Response:
         "status": status,
         "detail": detail,
         "request": request_id.get(),
+        **more,
     }
     # `json` escapes the lone surrogates that a quoted input may hold, where orjson would refuse them.
     return Response(json.dumps(body), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
@@ -69,6 +74,8 @@ def problem_of(error: Exception) -> Response:
         return problem(500, "This met a fault in ldsfit. The server's log has the details, under `request`.")
     if status == 503 and error.__cause__:
         log("request put off", logging.WARNING, reason=str(error.__cause__))
+    if isinstance(error, ReadError):
+        return problem(status, str(error), suggestions=[asdict(each) for each in error.suggestions])
     return problem(status, str(error))
 
 

@@ -6,30 +6,38 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from fastapi import Request
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+from pydantic import ValidationError
 
 from engine import InputError
 from service.api.context import Service
-from service.readers import TooLargeError
+from service.readers import ReadOptions, TooLargeError
 
 _BATCH_BYTES = 4 * 2**20
 _SYNC_BYTES = 64 * 2**20
 _FORM_BYTES = 2**16  # what a form may add to its file
 
 
-async def receive_upload(service: Service, request: Request, target: Path) -> str | None:
-    """Write the raw body, or the form's field `file`. Returns the name that a form gives its file."""
-    kind, parameters = parse_options_header(request.headers.get("content-type"))
-    form = _Form(parameters.get(b"boundary", b"")) if kind.lower() == b"multipart/form-data" else None
+async def receive_upload(
+    service: Service, request: Request, target: Path, options: ReadOptions
+) -> ReadOptions:
+    """Write the raw body, or the form's field `file`. The options gain the name and charset that it declares."""
+    kind, parameters = parse_options_header(request.headers.get("content-type", ""))
+    spare = _FORM_BYTES if kind == "multipart/form-data" else 0
     limit = service.settings.max_upload_bytes
     declared = int(request.headers.get("content-length", 0))
-    _allow(declared - (_FORM_BYTES if form else 0), limit)
+    _allow(declared - spare, limit)
     service.store.scratch.require_room(declared)
-    body = _limited(request.stream(), limit, _FORM_BYTES if form else 0)
-    await _write(service, form.content(body) if form else body, target)
-    return form.filename if form else None
+    body, parts = _limited(request.stream(), limit, spare), list[MultipartSegment]()
+    await _write(service, _file_of(body, parameters.get("boundary", ""), parts) if spare else body, target)
+    name, charset = (parts[0].filename, parts[0].charset) if parts else (None, parameters.get("charset"))
+    # Many clients say UTF-8 of every file, and it is tried first in any case.
+    encoding = None if (charset or "").lower() in ("", "utf-8", "utf8", "us-ascii") else charset
+    try:
+        implied = ReadOptions(name=(name or "")[:1000] or None, encoding=options.encoding or encoding)
+    except ValidationError:
+        raise InputError(f"The charset {str(charset)[:60]!r} is not known. Set `encoding`.") from None
+    return options.model_copy(update={"name": options.name or implied.name, "encoding": implied.encoding})
 
 
 def _allow(size: int, limit: int) -> None:
@@ -82,58 +90,24 @@ async def _write(service: Service, chunks: AsyncIterator[bytes], target: Path) -
             await asyncio.gather(writing, syncing, return_exceptions=True)
 
 
-class _Form:
-    """A multipart body whose only field is `file`."""
-
-    def __init__(self, boundary: bytes):
-        self._boundary = boundary
-        self.filename: str | None = None
-        self._header, self._value, self._disposition = b"", b"", b""
-        self._pieces: list[bytes] = []
-        self._found = self._ended = False
-
-    async def content(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        try:
-            parser = MultipartParser(
-                self._boundary,
-                {
-                    "on_header_field": self._on_header_field,
-                    "on_header_value": self._on_header_value,
-                    "on_header_end": self._on_header_end,
-                    "on_headers_finished": self._on_headers_finished,
-                    "on_part_data": lambda data, start, end: self._pieces.append(data[start:end]),
-                    "on_end": lambda: setattr(self, "_ended", True),
-                },
-            )
+async def _file_of(
+    body: AsyncIterator[bytes], boundary: str, parts: list[MultipartSegment]
+) -> AsyncIterator[bytes]:
+    """The content of a form whose only field is `file`. Its headers go to `parts`."""
+    advice = "It needs the one field `file`, as from curl's `-F file=@FILE`. Options go in the query string."
+    try:
+        with PushMultipartParser(boundary) as parser:
             async for chunk in body:
-                parser.write(chunk)
-                while self._pieces:
-                    yield self._pieces.pop(0)
-        except FormParserError as error:
-            raise InputError(f"The multipart body is damaged: {error}.") from None
-        if not (self._found and self._ended):
-            raise InputError(
-                "The form lacks the field `file`, or is cut short. With curl, use `-F file=@FILE`."
-            )
-
-    def _on_header_field(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
-
-    def _on_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._value += data[start:end]
-
-    def _on_header_end(self) -> None:
-        if self._header.lower() == b"content-disposition":
-            self._disposition = self._value
-        self._header = self._value = b""
-
-    def _on_headers_finished(self) -> None:
-        _, parameters = parse_options_header(self._disposition)
-        name = parameters.get(b"name", b"").decode(errors="replace")
-        if name != "file" or self._found:
-            raise InputError(
-                f"The form may hold one field, `file`, and this has {'a second ' * (name == 'file')}{name[:60]!r}. "
-                "Options go in the query string."
-            )
-        self._found, self._disposition = True, b""
-        self.filename = parameters.get(b"filename", b"").decode(errors="replace")[:1000] or None
+                for event in parser.parse(chunk) if chunk else ():
+                    if isinstance(event, MultipartSegment):
+                        if parts or event.name != "file":
+                            raise InputError(
+                                f"The form has a field {str(event.name)[:60]!r} too many. {advice}"
+                            )
+                        parts.append(event)
+                    elif event:
+                        yield event
+    except MultipartError as error:
+        raise InputError(f"The form is damaged or cut short: {error}. {advice}") from None
+    if not parts:
+        raise InputError(f"The form is empty. {advice}")

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.errors import ReadError, Suggestion, TooLargeError
 from engine.data.frames.layout import Layout
 from engine.data.frames.options import ReadLimits, ReadOptions
 from engine.data.frames.reading import Table
 
-__all__ = ["Layout", "ReadError", "ReadLimits", "ReadOptions", "Table", "TooLargeError", "read"]
+__all__ = ["Layout", "ReadError", "ReadLimits", "ReadOptions", "Suggestion", "Table", "TooLargeError", "read"]
 
 
 def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:

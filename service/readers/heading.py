@@ -7,6 +7,7 @@ from engine.data.frames.cells import KEY_NAMES, Kind, is_comment, is_date_or_clo
 from engine.data.frames.columns import name_columns
 from engine.data.frames.errors import ReadError
 from engine.data.frames.reading import Reading
+from engine.data.frames.trim import skip_description
 
 SAMPLE_ROWS = 200
 _JUDGED_COLUMNS = 50
@@ -86,7 +87,10 @@ def find_heading(rows: list[list[str]], reading: Reading) -> Heading:
     if header is None:
         reading.named = False
         return Heading([f"x{j + 1}" for j in range(width)], frozenset(), start)
-    return Heading(*name_columns(given + [""] * (width - len(given)), reading), start)
+    names, unnamed = name_columns(given + [""] * (width - len(given)), reading)
+    for index in described:
+        skip_description(index + 1, names, rows[index], reading)
+    return Heading(names, unnamed, start)
 
 
 def holds_table(rows: list[list[str]], reading: Reading) -> bool:
@@ -257,8 +261,3 @@ def _report_skipped(
     sample: _Sample, header: int | None, described: list[int], start: int, reading: Reading
 ) -> None:
     reading.skip_rows([i + 1 for i in range(start) if i != header and any(map(str.strip, sample.rows[i]))])
-    for index in described:
-        shown = ", ".join(cell.strip()[:20] for cell in sample.rows[index][:4])
-        reading.warn(
-            "skipped_row", f"Row {index + 1} ({shown}) was taken to describe the columns, and left out."
-        )

@@ -13,7 +13,7 @@ from service.results import Tree, members, narrow, to_json, to_tree
 from service.storage.bundle import mapped, read_bundle, write_bundle
 from service.storage.records import model_of, restored
 
-_ABOUT = ("lengths", "variables", "axis", "labels", "named")
+_ABOUT = ("lengths", "variables", "axis", "labels", "named", "transforms")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class DatasetFiles:
             axis=restored(TimeAxis, about.get("axis"), copy=False),
             labels={name: tuple(each) for name, each in about.get("labels", {}).items()},
             named=about.get("named", True),
+            transforms=about.get("transforms", {}),
         )
 
     def truth(self) -> "engine.Model | None":

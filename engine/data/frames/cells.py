@@ -78,6 +78,12 @@ def is_comment(row: list[str]) -> bool:
     return kind_of(first) is Kind.WORD and not (first[1:].isdigit() and len(row) > 1)
 
 
+def is_row_title(cell: str) -> bool:
+    """Whether the cell opens a row that describes the columns, even in numbers, as `Transform:` does."""
+    title = cell.strip().lower()
+    return (title.endswith(":") and len(title) > 1) or title in ("transform", "factors", "unit", "units")
+
+
 def plain_name(name: str) -> str:
     """A name without its case, spaces or unit: `Time (s)` is `time`, and `Subject_ID` is `subject`."""
     return _SUFFIX.sub("", name[:100].strip().lower()).replace("_", "").replace(" ", "")

@@ -78,6 +78,7 @@ def _stacked(parts: list[Series]) -> Series:
         names,
         _joined([part.axis for part in parts], lengths),
         labels={name: tuple(label for part in parts for label in part.labels[name]) for name in common},
+        transforms=parts[0].transforms,
         notices=tuple(notices.values()),
     )
 

@@ -25,6 +25,7 @@ class Layout(BaseModel):
     variable: str | None = None
     value: str | None = None
     dropped: list[str] = Field([], description="Columns left out as labels, row numbers or empty.")
+    transforms: dict[str, str] = Field({}, description="What a `Transform:` row advises for each variable.")
     dates: str | None = Field(None, description="The order in which day, month and year were read.")
     align: Literal["time", "position"] | None = None
     period: int | None = None

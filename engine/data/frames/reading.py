@@ -45,6 +45,9 @@ class Reading:
         # A choice among invented names, such as x2 and x5, still tells the columns apart.
         if not self.named and all(name == f"x{j + 1}" for j, name in enumerate(series.variables)):
             series = replace(series, named=False)
+        if advised := self.layout.transforms:
+            self.layout.transforms = {name: advised[name] for name in series.variables if name in advised}
+            series = replace(series, transforms=self.layout.transforms)
         self.layout.options = self._options_in_force()
         return Table(series, missing, self.layout, tuple(self.warnings), verbatim)
 
@@ -58,7 +61,7 @@ class Reading:
         return {name: value for name, value in given.items() if value not in (None, [])}
 
     def skip_rows(self, rows: list[int]) -> None:
-        self.layout.skipped_rows = [*self.layout.skipped_rows, *rows][:MOST_LISTED]
+        self.layout.skipped_rows = sorted({*self.layout.skipped_rows, *rows})[:MOST_LISTED]
 
     def drop_columns(self, names: list[str]) -> None:
         self.layout.dropped = [*self.layout.dropped, *names][:MOST_LISTED]

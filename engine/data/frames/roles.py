@@ -29,7 +29,10 @@ _CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora", "clock", "hour")
 TIME_OR_ID_NAMES = {*SERIES_NAMES, *TIME_NAMES, *LIKELY_TIME_NAMES, *LIKELY_ID_NAMES, *_CLOCK_NAMES}
 # Row numbers that R or pandas has read back and saved again, and a logger's own.
 _ROW_COUNTER = re.compile(r"X(\.\d)?|\.\.\.\d|Unnamed: 0\.\d|RECORD")
-_FAMILIAR = {*TIME_OR_ID_NAMES, *_VARIABLE_NAMES, "value"}
+# A diary study prompts each person several times a day.
+_DIARY_DAYS = ("day", "dayno", "daynr", "daynum", "dayvar", "studyday", "date")
+_DIARY_BEEPS = ("beep", "beepno", "beepnr", "beepnum", "beepvar", "prompt", "ping", "occasion")
+_FAMILIAR = {*_DIARY_DAYS, *_DIARY_BEEPS, *TIME_OR_ID_NAMES, *_VARIABLE_NAMES, "value"}
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,32 @@ def assign_roles(columns: Columns, reading: Reading) -> Roles:
         variable, value = _melted_pair(columns, free)
     if not options.series:
         series = [name for name, plain in free.items() if plain in SERIES_NAMES and _repeats(columns, name)]
-    if not options.time:
+    days = {name: plain_name(name) for name in series} | free  # the day may have been given as a series
+    if not options.time and (diary := _diary(columns, days)):
+        # No step leads across a night, so each day is a series. The person stays among its labels.
+        day, beep = diary
+        series, time = (
+            (series, [day, beep])
+            if options.series == ["none"]
+            else (list(dict.fromkeys([*series, day])), [beep])
+        )
+    elif not options.time:
         time = _find_time(columns, free, {*given, *series, *variable, *value}, [*series, *variable])
     used = {*series, *time, *variable, *value}
     rest = [name for name in names if name not in used]
     return Roles(series, time, next(iter(variable), None), next(iter(value), None), rest)
+
+
+def _diary(columns: Columns, free: dict[str, str]) -> tuple[str, str] | None:
+    """The columns of the day and of the prompt, if the prompts are counted afresh each day."""
+    day, beep = (next((n for n in free if free[n] in names), None) for names in (_DIARY_DAYS, _DIARY_BEEPS))
+    if not day or not beep or (counts := _numbers(columns.by_name[beep])) is None:
+        return None
+    cells = pl.DataFrame([columns.by_name[day], counts])
+    small = ((counts % 1 == 0) & counts.is_between(0, 50)).all()
+    return (
+        (day, beep) if small and cells.n_unique() > counts.n_unique() > 1 and _repeats(columns, day) else None
+    )
 
 
 def _given(wanted: list[str], names: list[str], option: str) -> list[str]:

@@ -1,11 +1,13 @@
 """Leave out the rows of a table that are not data: totals and notes at its foot, and empty rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from engine.data.frames.cells import Kind, kind_of
+from engine.data.frames.cells import Kind, is_row_title, kind_of
 from engine.data.frames.columns import Columns, blank_rows
 from engine.data.frames.errors import ReadError
 from engine.data.frames.reading import Reading
@@ -15,6 +17,11 @@ _TOTALS = {
     *("min", "max", "minimum", "maximum", "std", "stdev", "stddev", "std dev", "sd", "standard deviation"),
     *("summe", "gesamt", "mittelwert", "durchschnitt", "somme", "moyenne"),
 }
+# The codes of FRED-MD and FRED-QD, from 1.
+_TRANSFORMS = (
+    *("none", "difference", "second-difference", "log", "log-difference", "second-log-difference"),
+    "growth-difference",
+)
 _LONGEST_FOOT = 20
 # Programs write these, with data only.
 _EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz", "frame")
@@ -22,6 +29,9 @@ _EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz", "frame")
 
 def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
     """The table down to its last row of data, and where it has empty rows above that."""
+    while _opens_with_description(columns.frame):
+        skip_description(int(columns.rows[0]), columns.frame.columns, columns.frame.row(0), reading)
+        columns = replace(columns, frame=columns.frame[1:], rows=columns.rows[1:])
     blank = blank_rows(columns.frame)
     filled = np.flatnonzero(~blank)
     end = len(filled)
@@ -38,6 +48,25 @@ def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
         )
     height = filled[end - 1] + 1 if foot or reading.layout.format not in _EXACT_FORMATS else len(blank)
     return replace(columns, frame=columns.frame.head(height), rows=columns.rows[:height]), blank[:height]
+
+
+def skip_description(number: int, names: Sequence[str], row: Sequence[Any], reading: Reading) -> None:
+    """Leave out a row of units or codes, and keep what it advises."""
+    cells = ["" if cell is None else str(cell).strip() for cell in row]
+    if cells[0].lower().rstrip(":") == "transform":
+        known = {str(code): name for code, name in enumerate(_TRANSFORMS, 1)}
+        codes = zip(names, (cell.removesuffix(".0") for cell in cells), strict=False)
+        reading.layout.transforms = {name: known[code] for name, code in codes if code in known}
+    reading.skip_rows([number])
+    shown = ", ".join(cell[:20] for cell in cells[:4])
+    reading.warn("skipped_row", f"Row {number} ({shown}) was taken to describe the columns, and left out.")
+
+
+def _opens_with_description(frame: pl.DataFrame) -> bool:
+    """A table that another program has read may still hold such a row, above its dates."""
+    first = frame.to_series(0).head(4).to_list() if frame.height > 1 else [None]
+    texts = all(isinstance(cell, str) for cell in (first[0], first[-1]))
+    return texts and is_row_title(first[0]) and kind_of(first[-1]) is Kind.VALUE
 
 
 def without_empty_rows(columns: Columns, blank: np.ndarray, reading: Reading) -> Columns:

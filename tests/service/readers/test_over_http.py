@@ -41,3 +41,12 @@ def test_a_download_uploads_again(http, format):
 @pytest.mark.parametrize("format", ["gzip", "json", "parquet", "arrow", "xlsx", "xls", "npy", "npz", "mat"])
 def test_half_a_file_gets_422(http, format):
     assert http.post("/v1/datasets", content=FILES[format][: len(FILES[format]) // 2]).status_code == 422
+
+
+def test_a_declared_charset_is_used(http):
+    content, kind = "温度,b\n1,2\n2,5\n".encode("shift_jis"), "text/csv; charset=Shift_JIS"
+    raw = {"content": content, "headers": {"Content-Type": kind}}
+    for body in raw, {"files": {"file": ("a.csv", content, kind)}}:
+        assert http.post("/v1/datasets", **body).json()["variables"] == ["温度", "b"]
+    unknown = http.post("/v1/datasets", content=content, headers={"Content-Type": "text/csv; charset=x"})
+    assert (unknown.status_code, "charset" in unknown.json()["detail"]) == (422, True)
