@@ -16,7 +16,7 @@ from service.results import to_csv, to_json
 from service.storage.files import DatasetFiles, write_npy
 
 _BLOCK_CELLS = 1 << 20
-_MOST_LABELS = 1000  # series whose labels a description lists; `values` has them all
+MOST_LABELS = 1000  # series whose labels a description lists; `values` has them all
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ def read_upload(files: DatasetFiles, options: ReadOptions, limits: ReadLimits) -
     """Turn the upload, which lies at `files.values`, into a dataset's files. Returns its description."""
     table = readers.read(files.values, options, limits)
     files.save(table.series, verbatim=table.verbatim)
-    return _described(table.series, options.name, table.missing, table.layout, table.warnings)
+    return described(table.series, options.name, table.missing, table.layout, table.warnings)
 
 
 def generate(files: DatasetFiles, options: engine.SyntheticOptions) -> bytes:
     series, truth = engine.generate(options)
     files.save(series, truth)
     name = f"{options.generator} generator, seed {options.seed}"
-    return _described(series, name, 0, readers.Layout(format="synthetic"), (), options)
+    return described(series, name, 0, readers.Layout(format="synthetic"), (), options)
 
 
 def check_fit(files: DatasetFiles, options: engine.FitOptions, limit: int) -> int:
@@ -74,17 +74,24 @@ def write_values(
             _write_json(file, series, stride)
 
 
-def _described(
-    series: engine.Series, name: str | None, missing: int, layout: Any, warnings: Any, synthetic: Any = None
+def described(
+    series: engine.Series,
+    name: str | None,
+    missing: int,
+    layout: Any,
+    warnings: Any,
+    synthetic: Any = None,
+    after: Any = None,
 ) -> bytes:
     shape = {"series": len(series.lengths), "steps": series.lengths.max(), "variables": series.variables}
-    labels = {name: each[:_MOST_LABELS] for name, each in series.labels.items()}
+    labels = {name: each[:MOST_LABELS] for name, each in series.labels.items()}
     rest = {
         "missing": missing,
         "labels": labels,
         "layout": layout,
         "warnings": warnings,
         "synthetic": synthetic,
+        "after": after,
     }
     return to_json({"name": name, **shape, **rest})
 

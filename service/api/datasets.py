@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -15,6 +16,7 @@ from service.api.heavy import JSON, attachment
 from service.api.replies import After, Limit, json_reply, moment, page
 from service.api.routing import also_as, new_router
 from service.api.uploads import receive_upload
+from service.appending import append_upload
 from service.errors import CrashError
 from service.readers import ReadError, ReadOptions, TooLargeError
 from service.storage.files import DatasetFiles
@@ -54,15 +56,18 @@ _SYNTHETIC = {
 @router.post(
     "/v1/datasets", status_code=201, response_model=schemas.Dataset, openapi_extra={"requestBody": _UPLOAD}
 )
-async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
+async def upload_dataset(request: Request, options: Annotated[schemas.Upload, Query()]) -> Response:
     """Upload time series, as the raw body or as the form field `file`. `layout` says how the file was read."""
     service, owner = caller(request)
+    read: Any = intake.read_upload
+    if options.after is not None:
+        record = _shown(await service.blocking(service.store.dataset, owner, options.after))
+        read = partial(append_upload, earlier=await service.dataset_files(owner, options.after), about=record)
     with _new_files(service) as files:
-        named = await receive_upload(service, request, files.values, options)
+        reading = ReadOptions(**options.model_dump(exclude={"after"}, exclude_unset=True))
+        named = await receive_upload(service, request, files.values, reading)
         try:
-            about = await service.intake.call(
-                request, intake.read_upload, files, named, service.settings.read_limits
-            )
+            about = await service.intake.call(request, read, files, named, service.settings.read_limits)
         except CrashError as error:
             raise ReadError(f"The file could not be read, and may be damaged or too large. {error}") from None
         return await _created(service, owner, files, about)
@@ -162,7 +167,8 @@ async def _created(service: Service, owner: str, files: DatasetFiles, descriptio
 
 def _shown(row: Any) -> dict[str, Any]:
     description = orjson.loads(row.description)
-    # Descriptions in the first stored format have neither.
+    # Descriptions in the first stored format lack these.
     description.setdefault("labels", {})
+    description.setdefault("after", None)
     description["layout"].setdefault("options", {})
     return {"id": row.id, **description, "created_at": moment(row.created_at)}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 import engine
 from engine.data.time import Times
-from service.readers import Layout
+from service.readers import Layout, ReadOptions
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Nested = Annotated[list, WithJsonSchema({"type": "array", "items": {"type": ["number", "null", "array"]}})]
@@ -74,6 +74,22 @@ class Message(BaseModel):
     message: str = Field(description="What is wrong and what to try.")
 
 
+class Upload(ReadOptions):
+    after: str | None = Field(
+        None,
+        max_length=100,
+        description="The id of a dataset. The new one has its rows and then these, read by its `layout.options`. "
+        "A row for a known time revises it, except in blank cells.",
+    )
+
+
+class Appended(BaseModel):
+    dataset: str
+    added_steps: int
+    filled_cells: int = Field(description="Cells of known steps that were blank.")
+    revised_cells: int = Field(description="Cells that had another value.")
+
+
 class Dataset(BaseModel):
     id: str
     name: str | None
@@ -87,6 +103,7 @@ class Dataset(BaseModel):
     layout: Layout
     warnings: list[Message]
     synthetic: engine.SyntheticOptions | None = Field(description="How it was generated, if it was.")
+    after: Appended | None = Field(description="What it changed in the dataset that it extends, if any.")
     created_at: datetime
 
 

@@ -54,10 +54,18 @@ class Client:
     def close(self) -> None:
         self.connection.http.close()
 
-    def upload(self, data: Any, variables: Sequence[str] | None = None, **reading: Any) -> Dataset:
+    def upload(
+        self,
+        data: Any,
+        variables: Sequence[str] | None = None,
+        *,
+        after: Dataset | str | None = None,
+        **reading: Any,
+    ) -> Dataset:
         """Upload a path, a pandas or polars frame, an array, or a list of (T_i, n) arrays.
 
         `variables` names an array's columns. `reading` holds the options of an upload, such as `series`.
+        With `after`, the new dataset has that one's rows, extended and revised by these.
         """
         if isinstance(data, str | os.PathLike):
             reading.setdefault("name", Path(data).name)
@@ -66,7 +74,7 @@ class Client:
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
             request = {
                 "content": _Rewinding(body),
-                "params": options,
+                "params": options | without_none({"after": id_of(after)}),
                 "headers": headers,
             }
             response = self.connection.send("POST", "v1/datasets", repeatable=False, **request)

@@ -10,8 +10,11 @@ from engine.data.frames.reading import Table
 __all__ = ["Layout", "ReadError", "ReadLimits", "ReadOptions", "Suggestion", "Table", "TooLargeError", "read"]
 
 
-def read(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
-    """The series in a file. Raises `ReadError` if it is damaged or unclear, `TooLargeError` past a limit."""
+def read(path: Path, options: ReadOptions, limits: ReadLimits, measured: tuple[str, ...] = ()) -> Table:
+    """The series in a file. Raises `ReadError` if it is damaged or unclear, `TooLargeError` past a limit.
+
+    The `measured` columns are variables, whatever they look like.
+    """
     from service.readers.upload import read_upload  # the API process never needs the parsers
 
-    return read_upload(path, options, limits)
+    return read_upload(path, options, limits, measured)

@@ -44,13 +44,15 @@ _TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow, "xlsx": read_wor
 _BLOCK_BYTES = 1 << 20
 
 
-def read_upload(path: Path, options: ReadOptions, limits: ReadLimits) -> Table:
+def read_upload(
+    path: Path, options: ReadOptions, limits: ReadLimits, measured: tuple[str, ...] = ()
+) -> Table:
     size = path.stat().st_size
     if size > limits.max_upload_bytes:
         raise TooLargeError(
             f"The file has {size:,} bytes, and the limit is {limits.max_upload_bytes:,} (`max_upload_bytes`)."
         )
-    reading = Reading(options, limits)
+    reading = Reading(options, limits, measured=frozenset(measured))
     try:
         return with_suspicions(_read_file(path, reading), options)
     except ReadError:
