@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
+from engine.data.lags import Lags
 from engine.data.placement import Timeline
 from engine.data.preparation import Preparation
 from engine.data.series import Array, Indices
@@ -16,7 +17,10 @@ from engine.data.series import Array, Indices
 
 @dataclass(frozen=True, kw_only=True)
 class TimeVariantModel:
-    """x[t+1] = intercept[k] + A[k] (x[t], x[t-1], …) + B[k] u[t] + N(0, precision⁻¹), with k in force at t."""
+    """x[t+1] = intercept[k] + A[k] (x[t], x[t-1], …) + B[k] u[t] + N(0, precision⁻¹), with k in force at t.
+
+    With a `memory`, each variable adds Σ_l memory[:, l] x[t + 1 − memory_lags[l]] from its own past.
+    """
 
     kind: ClassVar[str] = "time-variant"
     # The fields that travel as sparse arrays.
@@ -26,7 +30,11 @@ class TimeVariantModel:
     inputs: tuple[str, ...] = ()
     A: Array  # (K, n, n·lags); the first n columns act on x[t]
     Delta: Array | None = None  # st-lds: (K, n, n·lags), with A[k] = Σ_s w(k − s) Delta[s]
-    B: Array | None = None  # (K, n, inputs)
+    B: Array | None = None  # (K, n, inputs·len(input_lags)), lag by lag
+    input_lags: tuple[int, ...] = (1,)  # 1 is u[t] on x[t+1], and 0 is u[t+1]
+    memory: Array | None = None  # (n, len(memory_lags)), the same at every step
+    memory_lags: tuple[int, ...] = ()  # ascending, and all beyond A's
+    given_steps: int | None = None  # the first steps of a series, which are not predicted; by default `lags`
     precision: Array  # (n, n)
     starts: Indices  # (K,) the first step t that each matrix acts on; starts[0] is lags − 1
     mean: Array  # (T, n) when centred by step, else (n,)
@@ -50,6 +58,15 @@ class TimeVariantModel:
     @property
     def lags(self) -> int:
         return self.A.shape[2] // self.A.shape[1]
+
+    @property
+    def layout(self) -> Lags:
+        return Lags(self.lags, self.memory_lags, self.input_lags, self.given_steps or self.lags)
+
+    @property
+    def own_weights(self) -> Array:
+        """`memory`, with no columns where there is none."""
+        return np.empty((len(self.variables), 0)) if self.memory is None else self.memory
 
     def in_force(self, steps: Indices) -> Indices:
         """The index k of the matrix that acts on each step. The last one holds for ever."""
