@@ -38,6 +38,7 @@ from .methods import run as run
 from .models import Model as Model
 from .models import StateSpaceModel as StateSpaceModel
 from .models import TimeVariantModel as TimeVariantModel
+from .numerics.alignment import aligned as aligned
 from .options import FitOptions as FitOptions
 from .progress import Progress as Progress
 from .result import Diagnostics as Diagnostics

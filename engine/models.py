@@ -73,6 +73,15 @@ class TimeVariantModel:
         return np.maximum(np.searchsorted(self.starts, steps, side="right") - 1, 0)
 
 
+@dataclass(frozen=True)
+class LatentPenalty:
+    """What an `em` model minimised beside its likelihood. `lambda_` is `lambda` in JSON."""
+
+    lambda_: float
+    lambda_c: float
+    priors: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class StateSpaceModel:
     """x[t+1] = intercept + A x[t] + B u[t] + w,  y[t] = C x[t] + D u[t] + v,  cov(w, v) = [[Q, S], [Sᵀ, R]]."""
@@ -85,6 +94,7 @@ class StateSpaceModel:
     A: Array  # (d, d)
     B: Array | None = None  # (d, inputs)
     C: Array  # (p, d)
+    loadings: Array | None = None  # em: (p, d) C for states whose variance over the fitted data is 1
     D: Array | None = None  # (p, inputs)
     Q: Array  # (d, d)
     R: Array | sparse.dia_array  # (p, p); sparse where it is diagonal by design, as p may be huge
@@ -97,6 +107,7 @@ class StateSpaceModel:
     initial_state: Array  # (d,) the mean of the state at step 0
     initial_covariance: Array  # (d, d) how far the first state of any series may lie from it
     pi0: Array | None = None  # (d,) for information: A⁺ initial_state
+    penalty: LatentPenalty | None = None
     # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
     inflation: Array
     inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds

@@ -127,6 +127,8 @@ class EmDetails(Details):
     optimality: float | None  # the estimated distance to the optimum, in nats
     lambda_max: float
     explained_share: Array  # (d,) of the variance, by state
+    agreement: float | None = None  # from 0 to 1, of the data's halves on A's couplings
+    restart_objectives: Array | None = None  # where each start ended, the usual one first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +152,7 @@ class Diagnostics:
     INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": (TimeVariantDetails, EmDetails, N4sidDetails)}
     optimality, lambda_max, change_points = _Detail(), _Detail(), _Detail()
     explained_share, singular_values = _Detail(), _Detail()
+    agreement, restart_objectives = _Detail(), _Detail()
 
     # Set by the family.
     converged: bool

@@ -42,9 +42,8 @@ def update_channels(
         ridge = _Ridge(2 * penalty.ridge * noise, np.vstack([old.L, np.zeros_like(old.B.T)]))
     with panel.threaded():
         _newton_steps(panel, sums, ridge, old.loadings, gradient.loadings, new.loadings)
-    before, after = _take_steps(
-        old.loadings, sums.data, panel.squares, noise, gradient.loadings, new.loadings
-    )
+    squares = panel.squares + penalty.squares
+    before, after = _take_steps(old.loadings, sums.data, squares, noise, gradient.loadings, new.loadings)
     if ridge is not None:
         before -= ridge.of(old.loadings)
         after -= ridge.of(new.loadings)

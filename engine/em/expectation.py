@@ -85,6 +85,11 @@ def sums_of(panel: Panel, states: Array, table: Array, entry: Indices) -> Sums:
     return Sums(panel.transposed_times(z), complete[:width, :width], by_pattern, gram)
 
 
+def laid_out(panel: Panel, states: Array, table: Array, entry: Indices) -> tuple[Array, Array]:
+    """The unweighted `Sums.gram` in two parts: the rows of means, and the sum of their covariances."""
+    return _lay_out(np.hstack([states, panel.u]), table, entry, panel.offsets, UNWEIGHTED)
+
+
 @kernel
 def _lay_out(z: Array, table: Array, entry: Indices, offsets: Indices, weights: Array) -> tuple[Array, Array]:
     """The mean of (z[t], z[t−1], [t is a first step]) by row, and the weighted sum of its covariances."""

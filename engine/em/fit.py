@@ -3,12 +3,13 @@
 import numpy as np
 
 from engine.data.series import Data
-from engine.em.iterate import solve
+from engine.em.iterate import Solution, solve
 from engine.em.limits import check, memory_needed
 from engine.em.options import EmOptions
+from engine.em.parameters import Parameters
 from engine.em.problem import Problem
 from engine.em.report import report
-from engine.em.selection import choose
+from engine.em.selection import Origin, choose
 from engine.errors import FitError
 from engine.models import Model, StateSpaceModel
 from engine.prepare import Prepared, prepare
@@ -30,15 +31,22 @@ def fit(
 
 def _fit(problem: Problem, monitor: Monitor, start: Model | None) -> Fit[StateSpaceModel]:
     options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor, start)
-    solution = solve(
-        problem.panel,
-        problem.penalty(choice.l1, choice.states),
-        choice.first,
-        options.tolerance,
-        options.max_iterations,
-        lambda iteration, objective: monitor.report("fitting", None, iteration, objective + shift),
-    )
-    return report(problem, choice, solution)
+    penalty = problem.penalty(choice.l1, choice.states)
+
+    def solved(first: Parameters, stage: str) -> Solution:
+        def tell(iteration: int, objective: float) -> None:
+            monitor.report(stage, None, iteration, objective + shift)
+
+        return solve(problem.panel, penalty, first, options.tolerance, options.max_iterations, tell)
+
+    best = solved(choice.first, "fitting")
+    objectives = [best.point.objective]
+    for restart in range(1, options.restarts + 1):
+        origin = Origin(problem, choice.states, monitor, "restarting", restart)
+        other = solved(origin.first(choice.l1), "restarting")
+        objectives.append(other.point.objective)
+        best = other if other.point.objective < best.point.objective - options.tolerance else best
+    return report(problem, choice, best, np.array(objectives))
 
 
 def warm_up() -> list[tuple[Data, Fit[StateSpaceModel]]]:

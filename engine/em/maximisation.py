@@ -27,9 +27,11 @@ def maximise(panel: Panel, sums: Sums, penalty: Penalty, old: Parameters, accura
     """`accuracy` is in nats, for the one part that has no closed form."""
     new, gradient = Parameters(old.layout), Parameters(old.layout)
     update_channels(panel, sums, penalty, old, new, gradient)
-    _state_gradient(panel, sums.gram, penalty, old, gradient)
+    gram = sums.gram.copy()
+    gram[-1, -1] += penalty.first_state
+    _state_gradient(panel, gram, penalty, old, gradient)
     update = Update(old, new, gradient)
-    _update_states(panel, sums.gram, penalty, old, update, accuracy)
+    _update_states(panel, gram, penalty, old, update, accuracy)
     return update
 
 

@@ -5,19 +5,24 @@ import numpy as np
 from engine.data.series import Array, listed, row_steps
 from engine.em.iterate import Solution
 from engine.em.limits import most_auto_states
-from engine.em.problem import NOISE_FLOOR, Problem
+from engine.em.problem import Problem
 from engine.em.selection import Choice
 from engine.result import Notice
 
-_NO_NOISE = float(np.log(10 * NOISE_FLOOR))
+_SETTLED = 0.5  # the least `agreement` that passes
 # An input is no news where its last two values leave less than this share of its variance.
 _FAINT = 1e-6
 _FEWEST_ROWS = 12
 
 
-def notices(problem: Problem, choice: Choice, solution: Solution) -> tuple[Notice, ...]:
+def notices(
+    problem: Problem, choice: Choice, solution: Solution, agreement: float | None
+) -> tuple[Notice, ...]:
     found, names = [], problem.data.variables
-    exact = (solution.point.parameters.log_noise < _NO_NOISE) & ~problem.y.flat
+    penalty = problem.penalty(choice.l1, choice.states)
+    least = np.maximum(np.exp(penalty.log_floor), penalty.squares / problem.panel.schedule.counts)
+    exact = np.exp(solution.point.parameters.log_noise) < np.minimum(10 * least, 1e-2)
+    exact &= ~problem.y.flat
     if solution.stop_reason != "optimal":
         found.append(_not_converged(solution))
     if problem.options.states == "auto" and 1 < choice.states == most_auto_states(problem.data):
@@ -39,6 +44,12 @@ def notices(problem: Problem, choice: Choice, solution: Solution) -> tuple[Notic
             "it out of `variables`, as it takes up a state and inflates the likelihood."
         )
         found.append(Notice("noise_free_column", message))
+    if (cause := _why_unsettled(problem, choice, agreement)) is not None:
+        message = (
+            f"These data cannot settle which states drive which: {cause}. Do not read the entries of A as findings. "
+            "Another A would forecast much the same."
+        )
+        found.append(Notice("unsettled_couplings", message))
     if poor := _predictable_inputs(problem):
         message = (
             f"The input {listed(poor)} follows almost exactly from its last two values, as one sine or a ramp "
@@ -46,6 +57,14 @@ def notices(problem: Problem, choice: Choice, solution: Solution) -> tuple[Notic
         )
         found.append(Notice("poor_excitation", message))
     return tuple(found)
+
+
+def _why_unsettled(problem: Problem, choice: Choice, agreement: float | None) -> str | None:
+    if agreement is not None and agreement < _SETTLED:
+        return f"each half of them finds only {agreement:.0%} of the couplings in A again"
+    if choice.states > 1 and not choice.l1 and problem.options.lambda_ != 0:
+        return "no sparse A fits as well as a full one, and any rotation of its states fits equally well"
+    return None
 
 
 def _predictable_inputs(problem: Problem) -> list[str]:

@@ -21,6 +21,17 @@ class EmOptions(FitOptions):
         json_schema_extra=MAIN,
     )
     lambda_c: Weight = Field(0.0, description="λ₂, the ridge weight on C: 0 or more.")
+    priors: Auto | bool = Field(
+        "auto",
+        description="true or false: weak priors that keep the first state near 0 and each noise above it. `auto` "
+        "is true unless `lambda` is a number.",
+    )
+    restarts: int = Field(
+        0,
+        ge=0,
+        le=1000,
+        description="From 0 to 1,000: further fits from random starts. The best of all is kept.",
+    )
     tolerance: float = Field(
         1e-2,
         gt=0,

@@ -74,12 +74,20 @@ class Penalty:
     l1: float  # λ₁
     ridge: Array | None  # (p,) λ₂ in the panel's units; None where it is 0
     log_floor: Array  # (p,) the least `log_noise`, without which the likelihood may have no maximum
+    # The priors, as made-up observations: this share of a series that starts at 0, and one more squared error.
+    first_state: float = 0.0
+    squares: Array | float = 0.0  # (p,)
 
     def of(self, parameters: Parameters) -> float:
         value = self.l1 * np.abs(parameters.reported_A).sum() if self.l1 else 0.0
         if self.ridge is not None:
             C = parameters.C @ parameters.L
             value += self.ridge @ np.einsum("ij,ij->i", C, C)
+        if self.first_state:
+            first = parameters.L_inverse @ parameters.initial
+            value += (
+                self.first_state * first @ first + np.sum(self.squares / np.exp(parameters.log_noise))
+            ) / 2
         return float(value)
 
     def ridge_form(self, C: Array) -> Array | None:

@@ -1,30 +1,38 @@
 """One request: the data as a panel, and the options in the panel's units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from engine.data.preparation import Scaling
-from engine.data.series import Data
+from engine.data.series import Array, Data, row_steps
 from engine.em.options import EmOptions
 from engine.em.panel import Panel, panel_of
 from engine.em.parameters import Parameters, Penalty
 from engine.prepare import Prepared
 
-# The least noise variance, as a share of the channel's variance. A scarce channel's is all of it.
-NOISE_FLOOR = 1e-8
+# The least noise variance, as shares of the channel's variance and of its roughness. Below the second, rounding
+# in the filter outweighs what is left to gain. A scarce channel's noise is its whole variance.
+NOISE_FLOOR, _ROUGH_FLOOR = 1e-8, 1e-6
+# The priors. The first state's mean is N(0, 5² I), and each channel has one more error, whose square is this share
+# of its roughness. Without them the optimum often lies where a state or a channel has no noise, and EM crawls.
+_FIRST_STATE_SPREAD, _ERROR_SHARE = 5.0, 0.1
+_SAMPLE_CELLS, _FEWEST_PAIRS = 1 << 20, 32
 
 
 @dataclass(frozen=True)
 class Problem:
     data: Data
-    options: EmOptions  # with `center` settled
+    options: EmOptions  # with `center` and `priors` settled
     y: Scaling
     u: Scaling
     panel: Panel
 
     @classmethod
     def of(cls, prepared: Prepared, options: EmOptions) -> "Problem":
+        if options.priors == "auto":
+            options = options.model_copy(update={"priors": not isinstance(options.lambda_, int | float)})
         return cls(prepared.data, prepared.settle(options), prepared.y, prepared.u, panel_of(prepared))
 
     @property
@@ -40,7 +48,21 @@ class Problem:
     def penalty(self, l1: float, states: int) -> Penalty:
         ridge = self.options.lambda_c
         weights = ridge * (self.y.spread / self.y.scale) ** 2 if ridge else None
-        return Penalty(float(l1), weights, np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR)))
+        floor = np.where(
+            self.scarce(states), 0.0, np.log(np.maximum(NOISE_FLOOR, _ROUGH_FLOOR * self.roughness))
+        )
+        if not self.options.priors:
+            return Penalty(float(l1), weights, floor)
+        return Penalty(float(l1), weights, floor, _FIRST_STATE_SPREAD**-2, _ERROR_SHARE * self.roughness)
+
+    @cached_property
+    def roughness(self) -> Array:
+        """(p,) half the mean squared change in a step, over the variance: 1 for noise, and near 0 if smooth."""
+        rows = np.flatnonzero(row_steps(self.data.lengths))
+        rows = rows[:: 1 + len(rows) // max(_SAMPLE_CELLS // self.panel.channels, _FEWEST_PAIRS)]
+        squares = ((self.data.y[rows] - self.data.y[rows - 1]) / self.y.spread) ** 2
+        seen = np.isfinite(squares)
+        return np.fmin(squares.sum(axis=0, where=seen) / (2 * seen.sum(axis=0)), 1.0)
 
     def free_parameters(self, found: Parameters, entries_of_A: int) -> int:
         p, d, inputs = found.layout.channels, found.layout.states, found.layout.inputs

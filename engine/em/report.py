@@ -4,12 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from engine.data.series import Array
-from engine.em.iterate import Point, Solution
+from engine.em.agreement import agreement
+from engine.em.iterate import Solution
 from engine.em.notices import notices
 from engine.em.parameters import Parameters
 from engine.em.problem import Problem
 from engine.em.selection import CRITERION, Choice
-from engine.models import StateSpaceModel
+from engine.models import LatentPenalty, StateSpaceModel
 from engine.numerics.kalman import backward
 from engine.numerics.kalman.square_root import root
 from engine.numerics.kalman.state_space import filter_states, needs_square_roots
@@ -19,12 +20,18 @@ from engine.result import Diagnostics, EmDetails, Fit, Loss
 _MOST_SPENT = 2 / 3
 
 
-def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpaceModel]:
+def report(problem: Problem, choice: Choice, solution: Solution, objectives: Array) -> Fit[StateSpaceModel]:
     point, shift = solution.point, problem.unit_cost
     found, log_likelihood = point.parameters, point.forward.log_likelihood - shift
     turn = _canonical_order(problem, found)
     penalty = problem.penalty(choice.l1, choice.states).of(found)
-    model = _model(problem, found, turn)
+    panel, smoothed = problem.panel, backward.smooth(point.forward, problem.panel.schedule)
+    states = point.forward.predicted + smoothed.means
+    uses = np.bincount(smoothed.entry, panel.schedule.row_weights)
+    moments = np.einsum("k,kij->ij", uses / panel.rows, smoothed.table[:, backward.SMOOTHED])
+    moments += panel.mean_products(states, states)
+    model = _model(problem, found, turn, choice.l1, moments - np.outer(*[panel.mean(states)] * 2))
+    agreed = agreement(panel, found, choice.l1, states, smoothed.table, smoothed.entry)
     if problem.panel.weights is None and needs_square_roots(model):
         log_likelihood = filter_states(model, problem.data).log_likelihood
         shift = point.forward.log_likelihood - log_likelihood
@@ -38,7 +45,7 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
             trace=solution.trace + shift,
             nonzeros=found.nonzeros,
             sparsity=1 - found.nonzeros / found.A.size,
-            warnings=notices(problem, choice, solution),
+            warnings=notices(problem, choice, solution, agreed),
             free_parameters=problem.free_parameters(found, found.free_in_A),
             parameter_share=_parameter_share(problem, found),
             criterion=None if choice.path is None else CRITERION,
@@ -46,7 +53,9 @@ def report(problem: Problem, choice: Choice, solution: Solution) -> Fit[StateSpa
             details=EmDetails(
                 optimality=solution.remaining if np.isfinite(solution.remaining) else None,
                 lambda_max=choice.lambda_max,
-                explained_share=_explained_share(problem, point, turn),
+                explained_share=_explained_share(problem, found, turn, root(moments)),
+                agreement=agreed,
+                restart_objectives=objectives + shift if len(objectives) > 1 else None,
             ),
         ),
         problem.options.model_copy(update={"states": choice.states, "lambda_": choice.l1}),
@@ -68,8 +77,8 @@ def _canonical_order(problem: Problem, found: Parameters) -> Array:
     return np.diag(signs)[:, np.argsort(-np.einsum("ij,ij->j", C, C), kind="stable")]
 
 
-def _model(problem: Problem, found: Parameters, turn: Array) -> StateSpaceModel:
-    """The model whose state is turnᵀ (L U)⁻¹ x, so that Q = I."""
+def _model(problem: Problem, found: Parameters, turn: Array, l1: float, covariance: Array) -> StateSpaceModel:
+    """The model whose state is turnᵀ (L U)⁻¹ x, so that Q = I. `covariance` is that of x over the data."""
     spread, mixing, driven = problem.y.spread, problem.panel.mixing, bool(problem.data.inputs)
     A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.frame_inverse
     C, initial = found.C @ (found.frame @ turn), to_state @ found.initial
@@ -80,6 +89,7 @@ def _model(problem: Problem, found: Parameters, turn: Array) -> StateSpaceModel:
         A=A,
         B=to_state @ found.B @ mixing.T if driven else None,
         C=C,
+        loadings=C * np.sqrt(np.maximum((to_state @ covariance @ to_state.T).diagonal(), 0)),
         D=spread[:, None] * (found.D @ mixing.T) if driven else None,
         Q=np.eye(len(A)),
         R=sparse.diags_array(np.exp(found.log_noise) * spread**2),
@@ -89,17 +99,13 @@ def _model(problem: Problem, found: Parameters, turn: Array) -> StateSpaceModel:
         initial_state=initial,
         initial_covariance=np.eye(len(A)),
         pi0=np.linalg.lstsq(A, initial)[0],
+        penalty=LatentPenalty(l1, problem.options.lambda_c, bool(problem.options.priors)),
         inflation=np.ones(len(C)),
     )
 
 
-def _explained_share(problem: Problem, point: Point, turn: Array) -> Array:
-    """What each state adds to those before it, as a share of the variance in the units of the fit."""
-    found, smoothed = point.parameters, backward.smooth(point.forward, problem.panel.schedule)
-    means, panel = point.forward.predicted + smoothed.means, problem.panel
-    uses = np.bincount(smoothed.entry, panel.schedule.row_weights)
-    doubt = np.einsum("k,kij->ij", uses, smoothed.table[:, backward.SMOOTHED])
-    moments = root(panel.mean_products(means, means) + doubt / panel.rows)
+def _explained_share(problem: Problem, found: Parameters, turn: Array, moments: Array) -> Array:
+    """What each state adds to those before it, as a share of the variance. `moments` is a root of E x xᵀ."""
     one_by_one = np.linalg.qr((turn.T @ found.frame_inverse @ moments).T).Q
     weights, effects = (problem.y.spread / problem.y.scale) ** 2, found.C @ (moments @ one_by_one)
     weights /= weights.max()

@@ -8,10 +8,22 @@ from engine.numerics.compiled import kernel
 # A quarter turn only swaps two states, so these cover the circle.
 _ANGLES = np.pi / 4 * np.array([1, 0.75, 0.5, 0.25, 0.1, 0.03, -0.03, -0.1, -0.25, -0.5, -0.75])
 _MOST_SWEEPS = 20
+_MOST_SEARCHES, _WORK = 6, 3e4  # a sweep costs d³
 
 
-def sparsest_rotation(A: Array) -> Array:
-    turned, U = np.array(A, order="C"), np.eye(len(A))
+def sparsest_rotation(A: Array, random: np.random.Generator | None = None) -> Array:
+    """The best of several searches. Unless `random` is given, one sets out from A as it is, and wins a near tie."""
+    count = int(np.clip(_WORK / len(A) ** 3, 1, _MOST_SEARCHES))
+    spins = np.linalg.qr((random or np.random.default_rng(0)).standard_normal((count, *A.shape))).Q
+    if random is None:
+        spins[0] = np.eye(len(A))
+    found = [_search(A, spin) for spin in spins]
+    sizes = np.array([np.abs(U.T @ A @ U).sum() for U in found])
+    return found[np.argmax(sizes <= 1.005 * sizes.min())]
+
+
+def _search(A: Array, first: Array) -> Array:
+    turned, U = first.T @ A @ first, first.copy()
     for _ in range(_MOST_SWEEPS):
         if _sweep(turned, U, np.cos(_ANGLES), np.sin(_ANGLES)) <= 1e-3 * np.abs(turned).sum():
             break

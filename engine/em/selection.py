@@ -45,9 +45,11 @@ class _Rough:
 class Origin:
     """Where the fits with one number of states set out from."""
 
-    def __init__(self, problem: Problem, states: int, monitor: Monitor, stage: str):
+    def __init__(self, problem: Problem, states: int, monitor: Monitor, stage: str, restart: int = 0):
         self.problem, self.states, self.monitor, self.stage = problem, states, monitor, stage
-        self.start: Start = start(problem.panel, states, problem.penalty(0.0, states), problem.options.seed)
+        seed, penalty = problem.options.seed, problem.penalty(0.0, states)
+        self.random = np.random.default_rng([seed, restart]) if restart else None
+        self.start: Start = start(problem.panel, states, penalty, seed, self.random)
 
     @cached_property
     def pilot(self) -> _Rough:
@@ -56,7 +58,7 @@ class Origin:
 
     @cached_property
     def _rotated_pilot(self) -> Parameters:
-        return rotated(self.pilot.parameters)
+        return rotated(self.pilot.parameters, self.random)
 
     def first(self, l1: float) -> Parameters:
         if not l1:

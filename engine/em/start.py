@@ -26,10 +26,14 @@ class Start:
     lambda_max: float  # from here on the lasso for A is zero, however the starting states are rotated
 
 
-def start(panel: Panel, states: int, penalty: Penalty, seed: int) -> Start:
-    """One M-step, with no l1 weight, that takes the components for smoothed states."""
+def start(
+    panel: Panel, states: int, penalty: Penalty, seed: int, random: np.random.Generator | None
+) -> Start:
+    """One M-step, with no l1 weight, that takes the components for smoothed states. `random` reweighs them."""
     with panel.threaded():
         components = _components(panel, states, seed)
+    if random is not None:
+        components *= random.lognormal(size=components.shape[1])
     scores = _with_delays(panel, _most_telling(panel, components, states), states)
     # Some doubt about the states keeps Q and R away from zero, which EM could not leave.
     table = np.zeros((1, 2, states, states))
@@ -69,7 +73,7 @@ def resumed(problem: Problem, model: Model | None, states: int, penalty: Penalty
     return rotated(found) if penalty.l1 and model.A.all() else found
 
 
-def rotated(dense: Parameters) -> Parameters:
+def rotated(dense: Parameters, random: np.random.Generator | None = None) -> Parameters:
     """Much the same model, with the states rotated to suit an l1 penalty.
 
     Unpenalised, a state's noise may all but vanish, and A be huge where Q = I. Such a state gets some noise back.
@@ -81,7 +85,7 @@ def rotated(dense: Parameters) -> Parameters:
             break
         turned.L[:] = np.linalg.cholesky(Q + noise * np.eye(len(Q)))
         A = dense.U.T @ np.linalg.solve(turned.L, dense.A @ turned.L) @ dense.U
-    turned.U[:] = dense.U @ sparsest_rotation(A)
+    turned.U[:] = dense.U @ sparsest_rotation(A, random)
     return turned
 
 

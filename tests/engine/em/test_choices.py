@@ -37,7 +37,9 @@ def test_the_limit_of_the_search_is_reported():
 def test_a_chosen_lambda_gives_the_fit_that_asking_for_it_gives(lambda_):
     y = simulate(1, 1, 300, 20, FIVE_STATES)
     chosen = engine.fit(y, method="em", lambda_=lambda_)
-    direct = engine.fit(y, method="em", states=chosen.options.states, lambda_=chosen.options.lambda_)
+    direct = engine.fit(
+        y, method="em", states=chosen.options.states, lambda_=chosen.options.lambda_, priors=True
+    )
     np.testing.assert_array_equal(chosen.model.A, direct.model.A)
     assert direct.diagnostics.path is None
 
