@@ -31,7 +31,7 @@ def agreement(
         gram = covariances / 2 + half.T @ half
         gram[-1, -1] += 1e-9  # a half may have no first step
         try:
-            sums = Transitions(partial_out(gram, d)[1], len(half), None)
+            sums = Transitions(partial_out(gram, d)[1], float(len(half)), None)
             other = _couplings(_sparse_A(sums, l1 / 2, found, random))
         except np.linalg.LinAlgError:
             return None

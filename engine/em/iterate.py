@@ -30,6 +30,9 @@ _FRAME_ACCURACY = 1e-5
 _TRUST = 8.0
 # The states have a spread near 1. Noise below this is lost in the rounding of their sums.
 _FINEST_STATE_NOISE = 1e-6
+# The objective is what is left of Σ y²/r, so a tiny r blurs it while the gradient stays sharp. This many steps may
+# be taken on the gradient's word alone.
+_BLIND_STEPS, _ROUNDING = 30, 2e-15
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,8 @@ def solve(
         if _arrived(trace, stepper.remaining, tolerance):
             reason = "optimal"
             break
-    return Solution(here, np.array(trace[1:] or trace), reason, stepper.remaining)
+    falling = np.maximum.accumulate((trace[1:] or trace)[::-1])[::-1]  # but for rounding, it is so already
+    return Solution(here, falling.copy(), reason, stepper.remaining)
 
 
 def _arrived(trace: list[float], remaining: float, tolerance: float) -> bool:
@@ -101,6 +105,7 @@ class _Stepper:
         self.ahead: Update | None = None  # the EM step that led to the iterate, where the search is ahead
         self.reach = 1.0  # doubles while the objective curves downward, to leave a saddle quickly
         self.remaining = self.accuracy = np.inf
+        self.blind_steps = _BLIND_STEPS
 
     def advance(self, here: Point, last_gain: float) -> Point | None:
         """A point that is no worse, or None where rounding leaves none to be found."""
@@ -117,7 +122,16 @@ class _Stepper:
             return there
         self.curvature.forget()
         there = evaluate(self.panel, self.penalty, update.target)
-        return there if there.objective <= here.objective else None
+        return there if self._gains(here, there, 0.0) else None
+
+    def _gains(self, here: Point, there: Point, least: float) -> bool:
+        """Whether the objective falls by `least`, as far as rounding lets that be told."""
+        if (short := least - (here.objective - there.objective)) <= 0:
+            return True
+        blur = _ROUNDING * self.panel.squares @ np.exp(-here.parameters.log_noise)
+        if blind := self.blind_steps > 0 and short < blur and least < blur:
+            self.blind_steps -= 1
+        return bool(blind)
 
     def _update(self, point: Point) -> Update | None:
         if not np.isfinite(point.objective):
@@ -145,7 +159,7 @@ class _Stepper:
             if self.penalty.l1 and length < 1:
                 trial.vector += (1 - length) * step
             if _restrain(trial, update.target, self.penalty) and (there := self._land(trial)):
-                if here.objective - there.objective > 0.25 * em_descent:
+                if self._gains(here, there, 0.25 * em_descent):
                     return there
                 del there
             self.ahead, self.reach = None, 1.0

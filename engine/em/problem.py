@@ -12,9 +12,8 @@ from engine.em.panel import Panel, panel_of
 from engine.em.parameters import Parameters, Penalty
 from engine.prepare import Prepared
 
-# The least noise variance, as shares of the channel's variance and of its roughness. Below the second, rounding
-# in the filter outweighs what is left to gain. A scarce channel's noise is its whole variance.
-NOISE_FLOOR, _ROUGH_FLOOR = 1e-8, 1e-6
+# The least noise variance, as a share of the channel's variance. A scarce channel's is all of it.
+NOISE_FLOOR = 1e-8
 # The priors. The first state's mean is N(0, 5² I), and each channel has one more error, whose square is this share
 # of its roughness. Without them the optimum often lies where a state or a channel has no noise, and EM crawls.
 _FIRST_STATE_SPREAD, _ERROR_SHARE = 5.0, 0.1
@@ -48,9 +47,7 @@ class Problem:
     def penalty(self, l1: float, states: int) -> Penalty:
         ridge = self.options.lambda_c
         weights = ridge * (self.y.spread / self.y.scale) ** 2 if ridge else None
-        floor = np.where(
-            self.scarce(states), 0.0, np.log(np.maximum(NOISE_FLOOR, _ROUGH_FLOOR * self.roughness))
-        )
+        floor = np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR))
         if not self.options.priors:
             return Penalty(float(l1), weights, floor)
         return Penalty(float(l1), weights, floor, _FIRST_STATE_SPREAD**-2, _ERROR_SHARE * self.roughness)

@@ -91,11 +91,16 @@ def test_a_sparse_A_predicts_the_wide_generator_better():
     ],
 )
 def test_intervals_cover_new_data(series, steps, channels, options):
-    y = generate(1, series + 40, steps, channels, 5)[0].padded()
-    fit, new = engine.fit(y[:series], method="em", **options), y[series:]
-    ahead = engine.forecast(fit, new[:, :-4], horizon=4)
-    assert 0.85 < np.mean(engine.score(fit, new, horizons=[2]).one_step.coverage) < 0.95
-    assert 0.85 < np.mean((ahead.lower < new[:, -4:]) & (new[:, -4:] < ahead.upper)) < 0.95
+    """One short series leaves the cover to chance by five points, so those cases pool several."""
+    one_step, later = [], []
+    for seed in range(1, 6 if series * steps < 100 else 2):
+        y = generate(seed, series + 40, steps, channels, 5)[0].padded()
+        fit, new = engine.fit(y[:series], method="em", **options), y[series:]
+        ahead = engine.forecast(fit, new[:, :-4], horizon=4)
+        one_step.append(engine.score(fit, new, horizons=[2]).one_step.coverage)
+        later.append((ahead.lower < new[:, -4:]) & (new[:, -4:] < ahead.upper))
+    assert 0.85 < np.mean(one_step) < 0.95
+    assert 0.85 < np.mean(later) < 0.95
 
 
 def test_explained_shares_are_those_of_independent_states():
