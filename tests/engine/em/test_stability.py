@@ -11,7 +11,7 @@ from engine.em.stability import entries
 from tests.engine.em.reference import codes, log_likelihood, simulate
 
 # Two cycles. No rotation of the states gives another A as sparse.
-CYCLES = linalg.block_diag([[0.7, 0.5], [-0.5, 0.7]], [[-0.5, 0.4], [-0.4, -0.5]])
+CYCLES = linalg.block_diag([[0.85, 0.3], [-0.3, 0.85]], [[0.0, 0.7], [-0.7, 0.0]])
 COUPLED = ~np.eye(4, dtype=bool)
 
 
