@@ -12,7 +12,9 @@ from .analysis.records import Score as Score
 from .analysis.records import Simulation as Simulation
 from .analysis.records import Smoothed as Smoothed
 from .analysis.scoring import score as score
-from .analysis.simulation import impulse_response as impulse_response
+from .analysis.responses import impulse_response as impulse_response
+from .analysis.responses import variance_decomposition as variance_decomposition
+from .analysis.causality import granger as granger
 from .analysis.simulation import simulate as simulate
 from .analysis.smoothing import smooth as smooth
 from .analysis.structure import couplings as couplings

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
+from engine.data.fitted_sums import FittedSums
 from engine.data.lags import Lags
 from engine.data.placement import Timeline
 from engine.data.preparation import Preparation
@@ -25,6 +26,8 @@ class TimeVariantModel:
     kind: ClassVar[str] = "time-variant"
     # The fields that travel as sparse arrays.
     SPARSE: ClassVar[tuple[str, ...]] = ("A", "Delta", "B", "precision")
+    # Those that are stored, but never shown or exported.
+    PRIVATE: ClassVar[tuple[str, ...]] = ("sums", "latest")
 
     variables: tuple[str, ...]
     inputs: tuple[str, ...] = ()
@@ -54,6 +57,8 @@ class TimeVariantModel:
     input_columns: tuple[str, ...] | None = None  # likewise, where the inputs came as a table of their own
     timeline: Timeline | None = None  # where the fitted record lies in time
     sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
+    latest: Array | None = None  # the last fitted rows of one record, variables then inputs, for `news`
+    sums: FittedSums | None = None
 
     @property
     def lags(self) -> int:
@@ -88,6 +93,7 @@ class StateSpaceModel:
 
     kind: ClassVar[str] = "state-space"
     SPARSE: ClassVar[tuple[str, ...]] = ("A", "R")
+    PRIVATE: ClassVar[tuple[str, ...]] = ("latest",)
 
     variables: tuple[str, ...]
     inputs: tuple[str, ...] = ()
@@ -116,6 +122,7 @@ class StateSpaceModel:
     input_columns: tuple[str, ...] | None = None  # likewise, where the inputs came as a table of their own
     timeline: Timeline | None = None  # where the fitted record lies in time
     sample_time: float | None = None  # the step, in the time column's unit, or in seconds for dates
+    latest: Array | None = None  # the last fitted rows of one record, variables then inputs, for `news`
 
 
 Model = TimeVariantModel | StateSpaceModel

@@ -35,6 +35,8 @@ def members(record: Any, sparse: bool = True) -> Tree:
         return record.model_dump()
     found = {"kind": record.kind} if isinstance(getattr(type(record), "kind", None), str) else {}
     found |= {field.name.removesuffix("_"): getattr(record, field.name) for field in fields(record)}
+    for name in getattr(record, "PRIVATE", ()):
+        del found[name]
     for name, kinds in getattr(record, "INLINE", {}).items():
         inner = found.pop(name)
         found |= {field.name: getattr(inner, field.name, None) for kind in kinds for field in fields(kind)}

@@ -30,14 +30,21 @@ def shown_steps(data: Data, max_steps: int | None) -> Indices:
 
 
 def chosen_variables(model: Model, names: Sequence[str] | None) -> Indices:
-    """The positions of some of the model's variables, or of all."""
+    return positions("variables", names, model.variables)
+
+
+def positions(argument: str, names: Sequence[str] | None, among: Sequence[str]) -> Indices:
+    """Of some of the model's names, or of all."""
     if names is None:
-        return np.arange(len(model.variables))
-    position = {name: index for index, name in enumerate(model.variables)}
+        return np.arange(len(among))
+    names, position = (
+        [names] if isinstance(names, str) else names,
+        {name: at for at, name in enumerate(among)},
+    )
     unknown = [name for name in names if name not in position]
-    if unknown or not names or len(set(names)) < len(names):
+    if unknown or not len(names) or len(set(names)) < len(names):
         problem = f"the model has no {listed(unknown)}" if unknown else "name one or more, each once"
-        raise InputError(f"`variables`: {problem}. Its variables are {listed(model.variables, 20)}.")
+        raise InputError(f"`{argument}`: {problem}. Choose from {listed(among, 20)}.")
     return np.array([position[name] for name in names])
 
 

@@ -80,6 +80,37 @@ class ImpulseResponse:
     start: int
     # (horizon + 1, n, sources): the change at step start + h, from 1 more in a source at start
     response: Array
+    ordering: tuple[str, ...] | None  # of orthogonal shocks
+    level: float | None
+    lower: Array | None
+    upper: Array | None
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VarianceDecomposition:
+    variables: tuple[str, ...]
+    shocks: tuple[str, ...]
+    ordering: tuple[str, ...]
+    start: int  # the first step that is forecast
+    shares: Array  # (horizon, n, shocks), 1 … horizon steps ahead; those of a variable add up to 1
+    variance: Array  # (horizon, n) of the forecast's error
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Granger:
+    """`from_` is `from` in JSON."""
+
+    from_: tuple[str, ...]
+    to: tuple[str, ...]
+    statistic: float  # Wald's; over `df`, it is F
+    df: int  # the coefficients that are tested
+    p: float  # allowing for the number of rows
+    asymptotic_p: float  # from χ²
+    lags: int
+    rows: int
+    residual_df: int
     warnings: tuple[Notice, ...]
 
 

@@ -18,6 +18,15 @@ OneSeries = Annotated[Index | None, Field(description="Only this series, countin
 Variables = Annotated[list[str] | None, Field(description="Show only these variables.")]
 MaxSteps = Annotated[Count | None, Field(description="Show at most this many steps, evenly spread.")]
 
+Names = Annotated[list[str], Field(fail_fast=True)]
+Ordering = Annotated[
+    Names | None,
+    Field(
+        description="A shock moves at once only its own variable and those after it here. Any that are left out "
+        "follow in the model's order."
+    ),
+]
+
 _SHAPES = "steps × inputs for all series, series × steps × inputs, or a list of values for each input's name"
 # Each form is tried in turn, and must not collect an error for every entry of a long list.
 _Row = Annotated[list[float], Field(fail_fast=True)]
@@ -133,4 +142,43 @@ class ImpulseRequest(Arguments):
         "auto",
         description="What gets the impulse. A time-variant model's states are its variables. `auto` is the "
         "inputs, if there are any.",
+    )
+    orthogonal: bool = Field(
+        False, description="true gives the response to uncorrelated shocks of one standard deviation."
+    )
+    ordering: Ordering = None
+    sources: Names | None = Field(None, description="Show only these sources.")
+    level: float | None = Field(
+        None, gt=0, lt=1, description="Add `lower` and `upper`, which hold the true response this often."
+    )
+    draws: int = Field(
+        1000, ge=100, le=10**6, description="Of a time-variant model's coefficients, for the bands."
+    )
+    seed: int = Field(0, ge=0, le=2**63 - 1, description="The same seed gives the same bands.")
+
+
+class DecompositionRequest(Arguments):
+    horizon: Count = Field(20, description="The most steps ahead.")
+    start: Index | None = Field(
+        None, description="The first step that is forecast. By default, the first that has a matrix."
+    )
+    ordering: Ordering = None
+
+
+class GrangerRequest(OnData):
+    model_config = _example(**{"from": ["x1"], "to": ["x2"]})
+
+    from_: Names = Field(description="The variables or inputs whose past is tested.")
+    to: Names = Field(description="The variables that it may help to predict.")
+    controls: Names | None = Field(
+        None, description="The other columns whose past is taken as known. By default, all."
+    )
+    lags: int | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        description="By default a time-variant model's own, and otherwise chosen by AIC.",
+    )
+    step: Index | None = Field(
+        None, description="Test only on the steps that share this one's matrix. By default, on all."
     )

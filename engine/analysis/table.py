@@ -91,9 +91,24 @@ _ROWS = (
     Analysis(
         "GET",
         requests.ImpulseRequest,
-        "simulation:impulse_response",
+        "responses:impulse_response",
         records.ImpulseResponse,
         "The change in each variable from one more unit of each source: (horizon + 1) × variables × sources.",
+    ),
+    Analysis(
+        "GET",
+        requests.DecompositionRequest,
+        "responses:variance_decomposition",
+        records.VarianceDecomposition,
+        "Each orthogonal shock's share in the error of a forecast: horizon × variables × shocks.",
+    ),
+    Analysis(
+        "POST",
+        requests.GrangerRequest,
+        "causality:granger",
+        records.Granger,
+        "A test of whether the past of some columns helps to predict others.",
+        positional=("from_", "to"),
     ),
     Analysis(
         "GET",

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine.data.fitted_sums import FittedSums
 from engine.data.series import Array
 from engine.models import TimeVariantModel
 from engine.result import Diagnostics, Fit, Loss, TimeVariantDetails
@@ -47,7 +48,17 @@ def report(outcome: Outcome) -> Fit[TimeVariantModel]:
     if choice is not None:
         path = tuple(replace(row, loss=row.loss + float(log_scale.sum())) for row in choice.path)
         diagnostics = replace(diagnostics, criterion=choice.criterion, path=path)
-    return Fit(model, loss, diagnostics, _settled_options(outcome))
+    return Fit(replace(model, sums=_kept_sums(outcome)), loss, diagnostics, _settled_options(outcome))
+
+
+def _kept_sums(outcome: Outcome) -> FittedSums:
+    return FittedSums(
+        moments=outcome.estimate.sums.moments[:-1],
+        units=outcome.sample.units,
+        observed=outcome.sample.design.observed,
+        parameters=_degrees(outcome),
+        penalised=outcome.penalty.weight > 0,
+    )
 
 
 def _degrees(outcome: Outcome) -> Array:

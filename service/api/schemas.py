@@ -39,6 +39,8 @@ def schema_of(record: type, partial: bool = False) -> type[BaseModel]:
     hints = get_type_hints(record)
     shapes: dict[str, Any] = {"kind": Literal[record.kind]} if hasattr(record, "kind") else {}
     for field in fields(record):
+        if field.name in getattr(record, "PRIVATE", ()):
+            continue
         sparse = field.name in getattr(record, "SPARSE", ())
         shapes[field.name] = Sparse | None if sparse else _in_json(hints[field.name])
     for name, kinds in getattr(record, "INLINE", {}).items():

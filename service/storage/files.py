@@ -11,7 +11,7 @@ import engine
 from engine.data.time import TimeAxis
 from service.results import Tree, members, narrow, to_json, to_tree
 from service.storage.bundle import mapped, read_bundle, write_bundle
-from service.storage.records import model_of, restored
+from service.storage.records import model_of, restored, with_private
 
 _ABOUT = ("lengths", "variables", "axis", "labels", "named", "transforms")
 
@@ -70,14 +70,16 @@ class ResultFile:
             for name, value in members(record).items():
                 texts.append(to_json(value))
                 spans[part][name] = [end, end := end + len(texts[-1])]
-        write_bundle(self.path, {"fit": to_tree(fit), "json": texts, "spans": spans})
+        private = to_tree({name: getattr(fit.model, name) for name in fit.model.PRIVATE})
+        write_bundle(self.path, {"fit": to_tree(fit), "private": private, "json": texts, "spans": spans})
 
     def tree(self) -> dict[str, Tree]:
         return read_bundle(self.path, "fit")["fit"]
 
     def model(self) -> "engine.Model":
-        stored = read_bundle(self.path, "fit")
-        return model_of(stored["fit"]["model"], stored["version"])
+        stored = read_bundle(self.path, "fit", "private")
+        model = model_of(stored["fit"]["model"], stored["version"])
+        return with_private(model, stored.get("private", {}))
 
     def json(self, wanted: Sequence[str] = ()) -> list[bytes | memoryview]:
         """Pieces that add up to the JSON of the wanted fields."""

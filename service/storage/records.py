@@ -5,7 +5,7 @@ and adds a step to `_UPGRADES`.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -30,6 +30,14 @@ def model_of(tree: Tree, version: int) -> "engine.Model":
     for since, upgrade in _UPGRADES.items():
         tree = upgrade(tree) if version <= since else tree
     return restored(engine.Model, tree)
+
+
+def with_private(model: "engine.Model", private: Tree) -> "engine.Model":
+    """These are large and seldom read, so they stay mapped."""
+    known = _fields(type(model))  # type: ignore[arg-type]
+    return replace(
+        model, **{name: restored(known[name][1], each, copy=False) for name, each in private.items()}
+    )
 
 
 def restored(annotation: Any, value: Any, copy: bool = True) -> Any:
