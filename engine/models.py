@@ -87,13 +87,23 @@ class LatentPenalty:
     priors: bool
 
 
+@dataclass(frozen=True)
+class Experiment:
+    """The fitted rows, or a sample of them, from which bounds on the parameters are worked out on request."""
+
+    u: Array  # (rows, inputs) as they reach the plant, after any dead time
+    y: Array | None  # (rows, p) less `mean`. None where a draw from the model serves as well.
+    lengths: Indices
+    share: float  # of the fitted rows
+
+
 @dataclass(frozen=True, kw_only=True)
 class StateSpaceModel:
     """x[t+1] = intercept + A x[t] + B u[t] + w,  y[t] = C x[t] + D u[t] + v,  cov(w, v) = [[Q, S], [Sᵀ, R]]."""
 
     kind: ClassVar[str] = "state-space"
     SPARSE: ClassVar[tuple[str, ...]] = ("A", "R")
-    PRIVATE: ClassVar[tuple[str, ...]] = ("latest",)
+    PRIVATE: ClassVar[tuple[str, ...]] = ("latest", "experiment")
 
     variables: tuple[str, ...]
     inputs: tuple[str, ...] = ()
@@ -114,6 +124,9 @@ class StateSpaceModel:
     initial_covariance: Array  # (d, d) how far the first state of any series may lie from it
     pi0: Array | None = None  # (d,) for information: A⁺ initial_state
     penalty: LatentPenalty | None = None
+    delay: Indices | None = None  # (inputs,) dead times in steps. The last sum(delay) states hold past inputs.
+    drifting: int = 0  # how many states, just before those, are random walks that no input moves
+    experiment: Experiment | None = None
     # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
     inflation: Array
     inflation_ahead: Array | None = None  # (H,) a further factor 1 … H steps ahead; the last one holds

@@ -37,9 +37,16 @@ class Candidate:
     decay: str | float | None = None
     states: int | None = None
     block_rows: int | None = None
+    algorithm: str | None = None
+    feedthrough: bool | None = None
+    delay: tuple[int, ...] | None = None
+    drift: bool | None = None
+    focus: str | None = None  # of `refine`; None where the candidate was not refined
     nonzeros: int | None = None
     one_step_fit: float | None = None  # per cent
     simulation_fit: float | None = None  # per cent
+    held_out_one_step_fit: float | None = None  # likewise, by a fit to the other rows
+    held_out_simulation_fit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,10 @@ class Residuals:
     skewness: Array
     excess_kurtosis: Array
     normality_p: Array  # Jarque-Bera; small where the errors are not Gaussian
+    # (variables, inputs), and None without inputs:
+    input_correlation: Array | None = None  # the strongest between an error and an input at or before its step
+    input_lag: Array | None = None  # in steps, at which that is
+    input_p: Array | None = None  # small where the model misses some of the input's effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +145,7 @@ class EmDetails(Details):
 @dataclass(frozen=True, kw_only=True)
 class N4sidDetails(Details):
     singular_values: Array
+    feedback: tuple[str, ...] = ()  # the inputs that react to the outputs
 
 
 class _Detail:
@@ -151,12 +163,12 @@ class Diagnostics:
     # The field whose own fields travel beside the others, with nulls for those of the other families.
     INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": (TimeVariantDetails, EmDetails, N4sidDetails)}
     optimality, lambda_max, change_points = _Detail(), _Detail(), _Detail()
-    explained_share, singular_values = _Detail(), _Detail()
+    explained_share, singular_values, feedback = _Detail(), _Detail(), _Detail()
     agreement, restart_objectives = _Detail(), _Detail()
 
     # Set by the family.
     converged: bool
-    stop_reason: str  # "optimal", "direct", "max_iterations" or "stalled"
+    stop_reason: str  # "optimal", "direct", "held_out", "max_iterations" or "stalled"
     iterations: int
     trace: Array  # the objective by iteration
     nonzeros: int  # in the penalised array: `Delta` for st-lds, else `A`
