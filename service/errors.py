@@ -31,6 +31,22 @@ class UnavailableError(ServiceError):
     """The database, the store or the server itself is away for now."""
 
 
+class RefusedError(UnavailableError):
+    """The store answers, and turns down the server's credentials. Waiting will not help."""
+
+
+class CrowdedError(UnavailableError):
+    """The work was stopped because the server as a whole ran short of memory. Alone, it may succeed."""
+
+
+class ForbiddenError(ServiceError):
+    """The caller is known, and may not do this."""
+
+
+class ShareFullError(ServiceError):
+    """The owner has stored all that they may."""
+
+
 class DiskFullError(ServiceError):
     def __str__(self) -> str:
         return "The server's disk is full, so this was not saved. Delete datasets or fits, or add space."

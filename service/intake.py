@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import orjson
 
 import engine
 from engine.data.placement import times_of
@@ -40,8 +41,9 @@ def generate(files: DatasetFiles, options: engine.SyntheticOptions) -> bytes:
     return described(series, name, 0, readers.Layout(format="synthetic"), (), options)
 
 
-def check_fit(files: DatasetFiles, options: engine.FitOptions, limit: int) -> int:
+def check_fit(files: DatasetFiles, options_json: str, limit: int) -> int:
     """Refuse what cannot be fitted, and return the bytes that the fit is expected to need."""
+    options = engine.parse_options(orjson.loads(options_json))
     data = files.load().split(options.variables, options.inputs)
     engine.check(data, options)
     if (needed := engine.memory_needed(data, options)) > limit:

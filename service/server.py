@@ -5,11 +5,13 @@ import os
 import socket
 from importlib.util import find_spec
 from types import FrameType
+from typing import Any
 
 import uvicorn
 
-from service import logs
+from service import logs, machine
 from service.api.context import Service
+from service.api.keys import Keys
 from service.app import create_app
 from service.errors import ServiceError, StartError
 from service.settings import Settings
@@ -21,12 +23,14 @@ def serve(settings: Settings) -> None:
     if os.name != "posix":
         raise SystemExit("ldsfit: The server runs on Linux and macOS. On Windows, use Docker or WSL.")
     logs.configure(settings.log_level)
+    machine.allow_open_files()
     try:
         _check_cluster_settings(settings)
         listener = _listen(settings)
-        store = Store(settings)
+        keys = Keys(settings)
+        store = Store(settings, keys.is_shared)
         store.database.migrate()
-        server = _Server(settings, store)
+        server = _Server(settings, store, keys)
     except ServiceError as error:
         cause = getattr(error.__cause__, "orig", None)
         raise SystemExit(f"ldsfit: {error}" + (f" ({cause})" if cause else "")) from None
@@ -37,8 +41,10 @@ def serve(settings: Settings) -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, store: Store):
-        self._settings, self._store, self._app = settings, store, create_app(settings)
+    def __init__(self, settings: Settings, store: Store, keys: Keys):
+        self._settings, self._store, self._keys, self._app = settings, store, keys, create_app(settings, keys)
+        self._most_connections = machine.open_files() // 2
+        self._seen: set[Any] = set()
         config = uvicorn.Config(
             self._app,
             lifespan="off",
@@ -52,13 +58,23 @@ class _Server(uvicorn.Server):
         super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service = self._app.state.service = Service(self._settings, self._store)
+        self._service = self._app.state.service = Service(self._settings, self._store, self._keys)
         await super().startup(sockets)
         gc.freeze()  # the libraries' objects are many, and a collection that walks them stalls every request
         for listener in sockets or []:
             host, port = listener.getsockname()[:2]
             url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
             logs.log("listening", url=url, data_dir=self._settings.data_dir, key_file=self._settings.key_file)
+
+    async def on_tick(self, counter: int) -> bool:
+        """A connection with no request has no owner to count against. When files run short, such ones are closed."""
+        if counter % 5 == 0:
+            present = self.server_state.connections
+            crowd = set(present) if len(present) > self._most_connections else set()
+            for connection in crowd & self._seen:
+                connection.shutdown()  # after its reply, if it has a request
+            self._seen = crowd
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.begin_closing()
@@ -84,6 +100,10 @@ def _check_cluster_settings(settings: Settings) -> None:
         raise StartError(
             "`database_url` needs `scheduler`, or servers that share it would take each other's fits."
         )
-    needs = {"psycopg": settings.database_url, "obstore": settings.s3_url, "distributed": settings.scheduler}
+    needs = {
+        "psycopg": settings.database_url,
+        "obstore": settings.s3_url or settings.sources,
+        "distributed": settings.scheduler,
+    }
     if any(wanted and not find_spec(module) for module, wanted in needs.items()):
         raise StartError("PostgreSQL, S3 and Dask need more packages. Install `ldsfit[cluster]`.")

@@ -1,24 +1,29 @@
 """The routes of datasets."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import Body, Query, Request, Response
 
-from engine import SyntheticOptions
+from engine import InputError, SyntheticOptions
 from service import exports, intake
 from service.api import schemas
 from service.api.context import Service, caller
 from service.api.heavy import JSON, attachment
+from service.api.jobs import IdempotencyKey, key_of
 from service.api.replies import After, Limit, json_reply, moment, page
 from service.api.routing import also_as, new_router
 from service.api.uploads import receive_upload
 from service.appending import append_upload
 from service.errors import CrashError
 from service.readers import ReadError, ReadOptions, TooLargeError
+from service.storage import sources
+from service.storage.checksums import checksum_of
 from service.storage.files import DatasetFiles
 
 router = new_router("datasets")
@@ -26,7 +31,7 @@ router = new_router("datasets")
 _MEDIA_TYPES = {"json": JSON, "csv": "text/csv", "npy": "application/octet-stream"}
 _FILE = {"type": "string", "format": "binary"}
 _UPLOAD = {
-    "required": True,
+    "required": False,
     "content": {
         "multipart/form-data": {
             "schema": {
@@ -56,7 +61,9 @@ _SYNTHETIC = {
 @router.post(
     "/v1/datasets", status_code=201, response_model=schemas.Dataset, openapi_extra={"requestBody": _UPLOAD}
 )
-async def upload_dataset(request: Request, options: Annotated[schemas.Upload, Query()]) -> Response:
+async def upload_dataset(
+    request: Request, options: Annotated[schemas.Upload, Query()], idempotency_key: IdempotencyKey = ""
+) -> Response:
     """Upload time series, as the raw body or as the form field `file`. `layout` says how the file was read."""
     service, owner = caller(request)
     read: Any = intake.read_upload
@@ -64,23 +71,35 @@ async def upload_dataset(request: Request, options: Annotated[schemas.Upload, Qu
         record = _shown(await service.blocking(service.store.dataset, owner, options.after))
         read = partial(append_upload, earlier=await service.dataset_files(owner, options.after), about=record)
     with _new_files(service) as files:
-        reading = ReadOptions(**options.model_dump(exclude={"after"}, exclude_unset=True))
-        named = await receive_upload(service, request, files.values, reading)
-        try:
-            about = await service.intake.call(request, read, files, named, service.settings.read_limits)
-        except CrashError as error:
-            raise ReadError(f"The file could not be read, and may be damaged or too large. {error}") from None
-        return await _created(service, owner, files, about)
+        reading = ReadOptions(**options.model_dump(exclude={"after", "source"}, exclude_unset=True))
+        if options.source is None:
+            named = await receive_upload(service, request, files.values, reading)
+        else:
+            await _fetch(request, options.source, files.values)
+            named = reading.model_copy(update={"name": reading.name or options.source.rpartition("/")[2]})
+
+        async def describe() -> bytes:
+            try:
+                return await service.intake.call(request, read, files, named, service.settings.read_limits)
+            except CrashError as error:
+                raise ReadError(
+                    f"The file could not be read, and may be damaged or too large. {error}"
+                ) from None
+
+        content = await service.with_blobs(checksum_of, files.values, True) if idempotency_key else ""
+        return await _created(request, files, describe, idempotency_key, content + options.model_dump_json())
 
 
 @router.post("/v1/datasets/synthetic", status_code=201, response_model=schemas.Dataset)
 async def generate_dataset(
-    request: Request, options: Annotated[SyntheticOptions, Body(examples=[_SYNTHETIC])]
+    request: Request,
+    options: Annotated[SyntheticOptions, Body(examples=[_SYNTHETIC])],
+    idempotency_key: IdempotencyKey = "",
 ) -> Response:
     """Draw a dataset from a random model, which is kept as its `truth`."""
-    service, owner = caller(request)
+    service, _ = caller(request)
     # A generator holds its draws and the data made from them.
-    most = min(service.settings.max_cells, service.settings.max_memory // 16)
+    most = min(service.settings.max_cells, service.work_memory // 16)
     if options.cells > most:
         raise TooLargeError(
             f"The data and their model would have {options.cells:,} cells, and `max_cells` and `max_memory` allow "
@@ -88,9 +107,8 @@ async def generate_dataset(
         )
     service.store.scratch.require_room(8 * options.cells)
     with _new_files(service) as files:
-        return await _created(
-            service, owner, files, await service.intake.call(request, intake.generate, files, options)
-        )
+        describe = partial(service.intake.call, request, intake.generate, files, options)
+        return await _created(request, files, describe, idempotency_key, options.model_dump_json())
 
 
 @router.get("/v1/datasets", response_model=schemas.Datasets)
@@ -160,8 +178,35 @@ def _new_files(service: Service) -> Iterator[DatasetFiles]:
         yield DatasetFiles(values, about)
 
 
-async def _created(service: Service, owner: str, files: DatasetFiles, description: bytes) -> Response:
-    row = await service.with_blobs(service.store.add_dataset, owner, files, description)
+async def _fetch(request: Request, source: str, target: Path) -> None:
+    service, owner = caller(request)
+    sources.require_allowed(service.settings, owner, source)
+    async for chunk in request.stream():
+        if chunk:
+            raise InputError("Give either `source` or a body, and not both.")
+    async with service.fetches[owner]:
+        await service.with_blobs(sources.fetch, service.settings, source, target, service.store.scratch)
+
+
+async def _created(
+    request: Request,
+    files: DatasetFiles,
+    describe: Callable[[], Awaitable[bytes]],
+    idempotency_key: str,
+    asked: str,
+) -> Response:
+    """`describe` fills the files, unless the key has made this dataset already. `asked` tells requests apart."""
+    service, owner = caller(request)
+    key = key_of(owner, idempotency_key)
+    digest = key and hashlib.sha256(asked.encode()).hexdigest()
+    row = await service.blocking(service.store.dataset_by_key, key) if key else None
+    if row is None:
+        add = partial(service.store.add_dataset, idempotency_key=key, request=digest)
+        row = await service.with_blobs(add, owner, files, await describe())
+    if row.request != digest:
+        raise InputError(
+            "This `Idempotency-Key` was used for another request. Give each dataset a key of its own."
+        )
     return json_reply(_shown(row), 201, {"Location": f"/v1/datasets/{row.id}"})
 
 

@@ -20,7 +20,11 @@ _ERRORS = {
 
 def openapi(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        servers=app.servers,
     )
     for operations in document["paths"].values():
         for operation in operations.values():

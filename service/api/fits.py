@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-import engine
 from engine import InputError
-from service import intake
+from service import intake, submissions
 from service.api import jobs, schemas
 from service.api.context import caller
 from service.api.replies import After, Limit, page
@@ -29,34 +28,20 @@ async def submit_fit(
 ) -> Response:
     """Check the options against the dataset, and queue the fit. Once accepted, it survives a restart."""
     service, owner = caller(request)
-    settings = service.settings
-    dataset, given = jobs.read_body(
-        await request.body(),
-        "dataset",
-        "the id that an upload returned",
-        '{"dataset": "ID", "method": "st-lds"}',
-    )
-    options = engine.parse_options(given)
-    if options.timeout and options.timeout > settings.max_seconds:
-        raise InputError(
-            f"`timeout` cannot be over this server's limit of {settings.max_seconds:g} s (`max_seconds`)."
-        )
+    fit, longest = await jobs.parsed(request, submissions.of_fit), service.settings.max_seconds
+    if fit.timeout and fit.timeout > longest:
+        raise InputError(f"`timeout` cannot be over this server's limit of {longest:g} s (`max_seconds`).")
 
     async def checked() -> dict[str, Any]:
-        files = await service.dataset_files(owner, dataset)
+        files = await service.dataset_files(owner, fit.subject)
         return {
-            "memory": await service.intake.call(
-                request, intake.check_fit, files, options, settings.max_memory
+            "memory": await service.checks.call(
+                request, intake.check_fit, files, fit.options_json, service.job_memory
             )
         }
 
-    asked = {
-        "role": "fit",
-        "dataset": dataset,
-        "method": options.method,
-        "options": options.model_dump_json(),
-    }
-    return await jobs.submit(request, prefer, idempotency_key, asked, checked)
+    asked = {"role": "fit", "dataset": fit.subject, "method": fit.method, "options": fit.options_json}
+    return await jobs.submit(request, idempotency_key, asked, checked)
 
 
 @router.get("/v1/fits", response_model=schemas.Fits)
@@ -80,7 +65,9 @@ jobs.add_routes(router, "fit", schemas.Fit)
 
 @router.delete("/v1/fits/{fit}", status_code=204)
 async def delete_fit(
-    request: Request, fit: str, cascade: Annotated[bool, Query(description="Delete its studies too.")] = False
+    request: Request,
+    fit: str,
+    cascade: Annotated[bool, Query(description="Delete its studies and names too.")] = False,
 ) -> None:
-    """Delete a fit and its result, stopping it if it runs. 409 if it has studies, unless `cascade` is set."""
+    """Delete a fit and its result, stopping it if it runs. 409 if it has studies or a name, unless `cascade` is set."""
     await jobs.delete(request, fit, "fit", cascade)

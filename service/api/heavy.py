@@ -11,13 +11,12 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from service.errors import BusyError
+from service.errors import BusyError, NotFoundError
 from service.exports import write_returned
 from service.settings import Settings
 from service.storage.blobs import Scratch
 from service.storage.bundle import mapped
 from service.workers.pool import Pool
-from service.workers.process import Limits
 
 JSON = "application/json"
 _MOST_WAITING = 200  # of one owner's requests
@@ -26,17 +25,15 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Heavy:
-    """Functions must be importable by name, and their arguments small: pass files, not arrays."""
+    """Functions must be importable by name, and their arguments small: pass files, not arrays.
 
-    def __init__(
-        self, name: str, prepare: Callable[[], None], settings: Settings, scratch: Scratch, least: int
-    ):
+    Several of these can share a pool, and each has its own queue.
+    """
+
+    def __init__(self, pool: Pool, settings: Settings, scratch: Scratch, is_shared: Callable[[], bool]):
         most = settings.request_workers
-        self.pool = Pool(name, prepare, scratch.folder, min(least, most), most)
-        self._scratch = scratch
-        self._limits = Limits(settings.max_seconds, settings.max_memory)
+        self._pool, self._settings, self._scratch, self._is_shared = pool, settings, scratch, is_shared
         self._threads = ThreadPoolExecutor(most)
-        self._blas_threads = settings.threads
         self._present: Counter[str] = Counter()
         # One owner leaves a process for the others.
         self._shares: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(max(1, most - 1)))
@@ -50,6 +47,8 @@ class Heavy:
         try:
             async with self._shares[owner]:
                 return await self._while_wanted(request, function, arguments)
+        except FileNotFoundError as error:
+            raise NotFoundError("What this request needs has just been deleted.") from error
         finally:
             self._present[owner] -= 1
 
@@ -80,22 +79,27 @@ class Heavy:
             return streamed([memoryview(mapped(path))], media_type, headers)
 
     def close(self) -> None:
-        self.pool.close()
+        self._pool.close()
         self._threads.shutdown(cancel_futures=True)
 
     async def _while_wanted(self, request: Request, function: Any, arguments: tuple[Any, ...]) -> Any:
         abandoned = threading.Event()
-        threads = max(1, self._blas_threads // self._present.total())
+        threads = max(1, self._settings.threads // self._present.total())
 
         def watch(_: Any) -> None:
             if abandoned.is_set():
                 raise ClientDisconnect
 
+        def watch_long_work(_: Any) -> None:
+            watch(None)
+            if self._settings.warm_up or self._is_shared():
+                self._pool.keep_one_idle()
+
         def work() -> Any:
             watch(None)
-            with self.pool.borrow(watch) as child:
+            with self._pool.borrow(watch) as child:
                 child.use_threads(threads)
-                return child.call(function, arguments, self._limits, watch)
+                return child.call(function, arguments, self._settings.max_seconds, watch_long_work)
 
         outcome = asyncio.wrap_future(self._threads.submit(work))
         try:

@@ -5,14 +5,12 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
-from pydantic_core import from_json
 
 from engine import InputError
 from service.api import schemas
@@ -22,12 +20,15 @@ from service.errors import NotFoundError, UnavailableError
 from service.logs import log
 from service.results import to_json
 from service.storage.fits import OPEN, PLURALS, FitRow
+from service.storage.parts import Offer
+from service.submissions import Submission
 
 LONGEST_WAIT = 3600
-_LOOK_SECONDS = 0.5  # for what another replica or a Dask worker has changed
+_LOOK_SECONDS = 1  # for a client that has left
 _KEEP_ALIVE_SECONDS = 15
 _WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
 _PREFER = "`wait=S`: answer when the work ends, or after S seconds."
+_SEEN = "The client has reconnected after the last event, as `Last-Event-ID` shows."
 _KEY = "A request that repeats this key gets what the first one made."
 
 Prefer = Annotated[str, Header(description=_PREFER, examples=["wait=60"])]
@@ -51,21 +52,18 @@ def submission(reply: type[BaseModel], requests: Iterable[type], examples: dict[
     }
 
 
-def read_body(body: bytes, field: str, meaning: str, example: str) -> tuple[str, dict[str, Any]]:
-    """The id in `field`, and the rest. The engine checks that, so a mistake reads the same here and in Python."""
-    advice = f"Send an object such as {example}."
-    try:
-        given = from_json(body)
-    except ValueError as error:
-        raise InputError(f"The body is not JSON: {error}. {advice}") from None
-    if not isinstance(given, dict) or not isinstance(subject := given.pop(field, None), str):
-        raise InputError(f"`{field}` is required, as {meaning}. {advice}")
-    return subject, given
+async def parsed(request: Request, parse: Callable[[Any], Submission]) -> Submission:
+    if isinstance(body := request.state.body, bytes):
+        return parse(body)
+    return await caller(request)[0].checks.call(request, parse, body)
+
+
+def key_of(owner: str, idempotency_key: str) -> str | None:
+    return hashlib.sha256(orjson.dumps([owner, idempotency_key])).hexdigest() if idempotency_key else None
 
 
 async def submit(
     request: Request,
-    prefer: str,
     idempotency_key: str,
     asked: dict[str, str],
     checked: Callable[[], Awaitable[dict[str, Any]]],
@@ -73,21 +71,26 @@ async def submit(
     """Queue a job, unless the key has. `asked` are the columns that the request sets, and `checked` gives the rest."""
     service, owner = caller(request)
     fits, role = service.store.fits, asked["role"]
-    key = hashlib.sha256(orjson.dumps([owner, idempotency_key])).hexdigest() if idempotency_key else None
+    key = key_of(owner, idempotency_key)
     row = await service.blocking(fits.by_key, key) if key else None
     if row is None:
         columns: dict[str, Any] = asked | await checked()
-        row = await service.blocking(partial(fits.add, owner, key, service.settings.max_queued, **columns))
+
+        def add() -> FitRow:
+            service.store.usage.take(owner, 1)
+            return fits.add(owner, key, service.settings.max_queued, **columns)
+
+        row = await service.blocking(add)
         log(f"{role} accepted", **{role: row.id}, dataset=row.dataset, method=row.method)
     if any(getattr(row, name) != value for name, value in asked.items()):
         raise InputError(
             f"This `Idempotency-Key` was used for another request. Give each {role} a key of its own."
         )
-    offers: Sequence[Any] = [] if row.turn is None else [row]
+    offers = [] if row.turn is None else [Offer(row.id, row.turn, owner, row.memory)]
     if role == "study" and not offers:
         with suppress(UnavailableError):  # it is accepted all the same, and the housekeeping offers its parts
             offers = await service.blocking(fits.unfinished, row.id)
-    row = await _waited_for(request, row, prefer, offers)
+    row = await _waited_for(request, row, offers)
     location = {"Location": f"/v1/{PLURALS[role]}/{row.id}"}
     return json_reply(shown(row), 202 if row.status in OPEN else 201, location)
 
@@ -100,28 +103,34 @@ def add_routes(router: APIRouter, role: str, reply: type[BaseModel]) -> None:
     async def get(request: Request, job: Annotated[str, Path(alias=role)], prefer: Prefer = "") -> Response:
         service, owner = caller(request)
         row = await service.blocking(service.store.fits.get, owner, job, role)
-        return json_reply(shown(await _waited_for(request, row, prefer)))
+        return json_reply(shown(await _waited_for(request, row)))
 
     @router.post(f"{path}/cancel", name=f"cancel_{role}", response_model=reply)
     async def cancel(request: Request, job: Annotated[str, Path(alias=role)]) -> Response:
         """Stop the work. What has already ended stays as it is."""
         service, owner = caller(request)
         row = await service.blocking(service.store.fits.cancel, owner, job, role)
-        service.changes.announce(job)
+        service.changes.announce(row.id, row)
         return json_reply(shown(row))
 
     @router.get(
         f"{path}/events",
         name=f"follow_{role}",
         response_class=StreamingResponse,
-        responses={200: {"content": {"text/event-stream": {}}}},
+        responses={200: {"content": {"text/event-stream": {}}}, 204: {"description": _SEEN}},
     )
     async def follow(request: Request, job: Annotated[str, Path(alias=role)]) -> Response:
         """Server-sent events: the record as JSON, now and at each change. The stream closes when the work ends."""
         service, owner = caller(request)
         row = await service.blocking(service.store.fits.get, owner, job, role)
+        if row.status not in OPEN and "last-event-id" in request.headers:
+            return Response(status_code=204)  # or a browser would reconnect for ever
+        # Only a client that asks for events by name reconnects. Others get nothing but `data` lines.
+        last_id = b"id: end\n" if "text/event-stream" in request.headers.get("accept", "") else b""
         headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-        return StreamingResponse(_events(service, row), headers=headers, media_type="text/event-stream")
+        return StreamingResponse(
+            _events(service, row, last_id), headers=headers, media_type="text/event-stream"
+        )
 
 
 async def delete(request: Request, job: str, role: str, cascade: bool = False) -> None:
@@ -142,43 +151,30 @@ def shown(row: FitRow) -> dict[str, Any]:
     }
 
 
-async def _waited_for(request: Request, row: FitRow, prefer: str, offers: Sequence[Any] = ()) -> FitRow:
+async def _waited_for(request: Request, row: FitRow, offers: Sequence[Offer] = ()) -> FitRow:
     """The row once the job has ended, or when the wait that the client prefers is over."""
     service, _ = caller(request)
-    asked = _WAIT.search(prefer)
+    asked = _WAIT.search(",".join(request.headers.getlist("prefer")))
     now = asyncio.get_running_loop().time
     deadline = now() + (min(float(asked[1]), LONGEST_WAIT) if asked else 0)
-    with service.changes.of(row.id) as changed:
-        if not offers:
-            changed.set()  # the row was read before anyone listened
+    with service.changes.of(row) as follower:
         for job in offers:
-            service.delivery.offer(job.id, job.turn)
+            service.delivery.offer(job)
+        if asked and row.status in OPEN and not offers:
+            service.changes.announce(row.id)  # the row was read before anyone listened
         while row.status in OPEN and now() < deadline and not service.closing:
-            row = await _next_look(service, row, changed, deadline - now())
+            row = await follower.next_row(min(deadline - now(), _LOOK_SECONDS))
             if row.status in OPEN and await request.is_disconnected():
                 break
     return row
 
 
-async def _events(service: Service, row: FitRow) -> AsyncIterator[bytes]:
-    now = asyncio.get_running_loop().time
-    sent, sent_at = None, now()
-    with service.changes.of(row.id) as changed, suppress(NotFoundError):
+async def _events(service: Service, row: FitRow, last_id: bytes) -> AsyncIterator[bytes]:
+    sent = None
+    with service.changes.of(row, wants_progress=True) as follower, suppress(NotFoundError):
         while not service.closing:
-            if row != sent or now() - sent_at > _KEEP_ALIVE_SECONDS:
-                yield b":\n\n" if row == sent else b"data: %b\n\n" % to_json(shown(row))
-                sent, sent_at = row, now()
+            ending = b"" if row.status in OPEN else last_id
+            yield b":\n\n" if row == sent else b"data: %b\n%b\n" % (to_json(shown(row)), ending)
             if row.status not in OPEN:
                 return
-            row = await _next_look(service, row, changed, _LOOK_SECONDS)
-
-
-async def _next_look(service: Service, row: FitRow, changed: asyncio.Event, seconds: float) -> FitRow:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(min(seconds, _LOOK_SECONDS)):
-            await changed.wait()
-    changed.clear()
-    try:
-        return await service.blocking(service.store.fits.get, row.owner, row.id, row.role)
-    except UnavailableError:  # the job is accepted all the same, and its client must learn its id
-        return row
+            sent, row = row, await follower.next_row(_KEEP_ALIVE_SECONDS)

@@ -10,38 +10,84 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from service.errors import StartError
-from service.settings import Settings, is_loopback
+from service.logs import log
+from service.settings import Settings, entries, is_loopback
 
 LOCAL_OWNER = "local"  # of all that is made without keys, or with the key of `key_file`
+_OPERATOR, _METRICS = "operator", "metrics"
+_FORWARDING = {
+    "forwarded",
+    "via",
+    "x-real-ip",
+    *(f"x-forwarded-{part}" for part in ("for", "host", "proto", "server")),
+}
+_DIRECT = (
+    "Without keys, this server answers only its own machine, and not through a proxy. Set LDSFIT_API_KEYS."
+)
 
 
 class Keys:
     def __init__(self, settings: Settings):
-        entries = []
-        if settings.api_keys:
-            entries = [entry for entry in settings.api_keys.get_secret_value().split(",") if entry.strip()]
-            if not entries:
-                raise StartError("LDSFIT_API_KEYS holds no key. Write it as owner:key,owner:key.")
-        elif settings.key_file:
-            entries = [f"{LOCAL_OWNER}:{_key_in(settings.key_file)}"]
-        # Looking up a digest takes a time that says nothing about the key.
-        self._owners: dict[bytes, str] = {}
-        for owner, key in map(_owner_and_key, entries):
-            if self._owners.setdefault(_digest(key), owner) != owner:
-                raise StartError("LDSFIT_API_KEYS gives one key to two owners. Give each a key of their own.")
+        self._settings = settings
+        self._key_file = None if settings.api_keys else settings.key_file
+        self._guarded = bool(settings.api_keys or settings.key_file)
+        if self._key_file:
+            _make_key(self._key_file)
+        self._listed: list[str] = []
+        self.reload()
+        if settings.api_keys and not self.owners:
+            raise StartError("LDSFIT_API_KEYS holds no key. Write it as owner:key,owner:key.")
 
-    def owner(self, headers: Headers) -> str:
-        if not self._owners:
+    def reload(self) -> None:
+        """Take up any change to the keys' files. A mistake in them changes nothing, and no change opens the server."""
+        try:
+            listed = [self._settings.secret(f"{kind}_keys") for kind in ("api", _OPERATOR, _METRICS)]
+            listed.append(self._key_file.read_text() if self._key_file and self._key_file.exists() else "")
+        except (OSError, UnicodeError) as error:
+            raise StartError(
+                f"Cannot read the keys: {getattr(error, 'strerror', 'they are not text')}."
+            ) from None
+        earlier, self._listed = self._listed, listed
+        if listed == earlier:
+            return
+        api, operator, metrics, filed = listed
+        from_file = [f"{LOCAL_OWNER}:{filed}"] if filed or (self._key_file and not earlier) else []
+        grants = [(key, ("owner", owner)) for owner, key in map(_owner_and_key, entries(api) or from_file)]
+        grants += [(key, (_OPERATOR, "")) for key in entries(operator)]
+        grants += [(key, (_METRICS, "")) for key in entries(metrics)]
+        # Looking up a digest takes a time that says nothing about the key.
+        holders: dict[bytes, tuple[str, str]] = {}
+        for key, holder in grants:
+            if holders.setdefault(_digest(key), holder) != holder:
+                raise StartError("One key is given to two owners or uses. Give each a key of their own.")
+        self._holders, self.owners = holders, {owner for _, owner in holders.values() if owner}
+        self._guarded |= bool(self.owners)
+        if earlier:
+            log("keys reloaded", owners=len(self.owners))
+
+    def is_shared(self) -> bool:
+        return len(self.owners) > 1
+
+    def owner(self, headers: Headers, path: str = "", version: str = "1.1") -> str:
+        """Whose request this is, if it may be made. The operator and the reader of metrics own nothing."""
+        if not self._guarded:
+            # nginx adds no header unless it is told to, but it speaks HTTP/1.0.
+            if version == "1.0" or not _FORWARDING.isdisjoint(headers.keys()):
+                raise HTTPException(403, _DIRECT)
             return LOCAL_OWNER
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (owner := self._owners.get(_digest(key.strip()))):
-            return owner
-        problem = "The key is not one of this server's" if key else "This server needs a key"
-        raise HTTPException(401, f"{problem}. Send the header `Authorization: Bearer KEY`.")
+        if scheme.lower() != "bearer" or not (holder := self._holders.get(_digest(key.strip()))):
+            problem = "The key is not one of this server's" if key else "This server needs a key"
+            raise HTTPException(401, f"{problem}. Send the header `Authorization: Bearer KEY`.")
+        use, owner = holder
+        needed = _OPERATOR if path.startswith("/v1/operator/") else "owner"
+        if use != needed and path != "/metrics":
+            raise HTTPException(403, f"This route needs an {needed}'s key, and this is another kind.")
+        return owner
 
     def refuse_foreign_pages(self, headers: Headers) -> None:
         """Without keys, any web page could otherwise drive the server through its visitor's browser."""
-        if self._owners:
+        if self._guarded:
             return
         host, origin = headers.get("host", "localhost"), headers.get("origin")
         if not _names_this_machine(host):
@@ -72,13 +118,12 @@ def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
-def _key_in(file: Path) -> str:
+def _make_key(file: Path) -> None:
     try:
         if not file.exists():
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(file, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as new:
                 print(secrets.token_urlsafe(32), file=new, flush=True)
                 os.fsync(new.fileno())
-        return file.read_text()
     except OSError as error:
         raise StartError(f"Cannot use the key file {file}: {error.strerror}.") from None

@@ -33,9 +33,9 @@ async def health() -> Response:
 
 @router.get("/readyz", response_model=schemas.Readiness, openapi_extra=_NO_KEY)
 async def readiness(request: Request) -> Response:
-    """The database and the store can be reached, and a worker is ready. Otherwise 503, with the reason."""
+    """The database and the store can be written to, and a worker is ready. Otherwise 503, with the reason."""
     service: Service = request.app.state.service
-    await service.with_blobs(service.store.check)
+    await service.check_storage()
     if not (workers := service.housekeeping.workers):
         raise UnavailableError("No worker is ready yet. Fits are accepted, and wait for one.")
     return json_reply({"status": "ready", "workers": workers})

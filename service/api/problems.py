@@ -16,6 +16,7 @@ from engine import FitError, InputError
 from service import errors
 from service.logs import log, request_id
 from service.readers import ReadError, Suggestion, TooLargeError
+from service.submissions import explained
 
 MEDIA_TYPE = "application/problem+json"
 # The first that matches counts.
@@ -25,6 +26,8 @@ _STATUS: dict[type[Exception], int] = {
     FitError: 422,
     errors.MemoryLimitError: 422,
     errors.TimeLimitError: 422,
+    errors.ForbiddenError: 403,
+    errors.ShareFullError: 507,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.BusyError: 429,
@@ -32,11 +35,11 @@ _STATUS: dict[type[Exception], int] = {
     errors.CrashError: 503,
     ClientDisconnect: 400,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
-_PLACES = {"query": "query parameter", "header": "header", "body": "field", "path": "path parameter"}
-_WHOLE_BODY = {
-    "missing": "The body is empty. Send a JSON object.",
-    "model_attributes_type": "The body is not a JSON object. Send one, with the fields that /docs lists.",
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "2"},
 }
 
 
@@ -89,21 +92,7 @@ async def on_http_error(request: Request, error: Any) -> Response:
 
 
 async def on_invalid_request(request: Request, error: Any) -> Response:
-    sentences = dict.fromkeys(map(_explained, error.errors()))
-    return problem(422, " ".join(list(sentences)[:5]))
+    return problem(422, explained(error.errors()))
 
 
 HANDLERS: dict[Any, Any] = {HTTPException: on_http_error, RequestValidationError: on_invalid_request}
-
-
-def _explained(detail: Any) -> str:
-    place, *path = detail["loc"]
-    message = detail["msg"].removeprefix("Value error, ").rstrip(".")
-    if detail["type"] == "json_invalid":
-        return f"The body is not JSON: {detail['ctx']['error']} at character {path[0]}."
-    if not path:
-        return _WHOLE_BODY.get(detail["type"], f"{message[0].upper()}{message[1:]}.")
-    name = f"`{str(path[0])[:60]}`"
-    if detail["type"] == "extra_forbidden":
-        return f"{name} is not a {_PLACES[place]} of this route. /docs lists those that are."
-    return f"{name} is required." if detail["type"] == "missing" else f"{name}: {message}."

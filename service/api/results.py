@@ -38,7 +38,7 @@ async def get_result(
     return await service.intake.reply_written(
         request,
         exports.write_result,
-        *(result, wanted, format, form == "natural", service.settings.max_memory),
+        *(result, wanted, format, form == "natural", service.work_memory),
         media_type=MEDIA_TYPES[format],
         headers=None if format == "json" else attachment(f"{fit}.{format}"),
     )

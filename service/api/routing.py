@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from fastapi import APIRouter, Request, Response
@@ -9,9 +10,13 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from engine import InputError
+from service.api.bodies import INLINE_BYTES
+from service.readers import TooLargeError
 
 
 class StrictRoute(APIRoute):
+    """FastAPI parses only small bodies. An endpoint that takes others has the attribute `with_large_body`."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, repeatable = super().get_route_handler(), self._query_parameters()
 
@@ -21,6 +26,8 @@ class StrictRoute(APIRoute):
                     raise _unknown(name[:60], list(repeatable))
                 if not repeatable[name] and len(set(request.query_params.getlist(name))) > 1:
                     raise InputError(f"`{name}` takes one value, and was given several. Give it once.")
+            if self.body_field and isinstance(getattr(request.state, "body", None), Path):
+                return await getattr(self.endpoint, "with_large_body", _too_large)(request)
             return await handle(request)
 
         return strictly
@@ -38,6 +45,10 @@ class StrictRoute(APIRoute):
             name: any(get_origin(part) is list for part in (kind, *get_args(kind)))
             for name, kind in kinds.items()
         }
+
+
+async def _too_large(request: Request) -> Response:
+    raise TooLargeError(f"This route takes a few short fields, and at most {INLINE_BYTES:,} bytes.")
 
 
 def _unknown(name: str, known: list[str]) -> InputError:

@@ -83,6 +83,12 @@ class Upload(ReadOptions):
         description="The id of a dataset. The new one has its rows and then these, read by its `layout.options`. "
         "A row for a known time revises it, except in blank cells.",
     )
+    source: str | None = Field(
+        None,
+        max_length=1100,
+        description="In place of a body: an object to read, as s3://bucket/key, under a prefix that the operator "
+        "has allowed you.",
+    )
 
 
 class Appended(BaseModel):
@@ -136,6 +142,34 @@ class Study(Fit):
     kind: str
 
 
+class Naming(BaseModel, extra="forbid"):
+    fit: str = Field(description="The id of a fit that has succeeded, or another name.")
+
+
+class Model(Fit):
+    name: str
+    fit: str
+    named_at: datetime
+
+
+class Job(Fit):
+    owner: str
+    role: Literal["fit", "study"]
+    memory: int = Field(description="The bytes that it is expected to need.")
+
+
+class Owner(BaseModel):
+    owner: str
+    queued: int
+    running: int
+    stored_bytes: int
+    connections: int = Field(description="Requests that are open on this replica.")
+
+
+class Owners(BaseModel):
+    items: list[Owner]
+
+
 class Page(BaseModel):
     next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
 
@@ -150,6 +184,14 @@ class Fits(Page):
 
 class Studies(Page):
     items: list[Study]
+
+
+class Models(Page):
+    items: list[Model]
+
+
+class Jobs(Page):
+    items: list[Job]
 
 
 class Method(BaseModel):

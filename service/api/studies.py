@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 
-import engine
+from service import submissions
 from service.api import jobs, schemas
 from service.api.context import caller
 from service.api.heavy import attachment, streamed
@@ -27,22 +27,18 @@ async def submit_study(
 ) -> Response:
     """Check the arguments against a fit that has succeeded, and queue its refits. They survive a restart."""
     service, owner = caller(request)
-    fit, given = jobs.read_body(
-        await request.body(), "fit", "the id of a fit that has succeeded", '{"fit": "ID", "kind": "backtest"}'
-    )
-    arguments = engine.parse_study(given)
-    asked = {"role": "study", "parent": fit, "method": arguments.kind, "options": arguments.model_dump_json()}
+    study = await jobs.parsed(request, submissions.of_study)
+    fit = (await service.blocking(service.store.fits.get, owner, study.subject)).id  # it may be given by name
+    asked = {"role": "study", "parent": fit, "method": study.method, "options": study.options_json}
 
     async def checked() -> dict[str, Any]:
         result, dataset = await service.result(owner, fit)
         source = studying.Source(await service.dataset_files(owner, dataset), result, asked["options"])
-        pieces, memory = await service.intake.call(
-            request, studying.check, source, service.settings.max_memory
-        )
+        pieces, memory = await service.checks.call(request, studying.check, source, service.job_memory)
         width = max(_LEAST_WIDTH, 2 * service.housekeeping.workers)
         return {"dataset": dataset, "pieces": pieces, "memory": memory, "width": width}
 
-    return await jobs.submit(request, prefer, idempotency_key, asked, checked)
+    return await jobs.submit(request, idempotency_key, asked, checked)
 
 
 @router.get("/v1/studies", response_model=schemas.Studies)

@@ -13,7 +13,7 @@ from engine import InputError
 from service.api.context import Service
 from service.readers import ReadOptions, TooLargeError
 
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 4 * 2**20  # among all open requests, since a stalled upload holds on to its batch
 _SYNC_BYTES = 64 * 2**20
 _FORM_BYTES = 2**16  # what a form may add to its file
 
@@ -71,7 +71,9 @@ async def _write(service: Service, chunks: AsyncIterator[bytes], target: Path) -
         try:
             async for chunk in chunks:
                 batch.append(chunk)
-                if (size := size + len(chunk)) - written < _BATCH_BYTES:
+                if (size := size + len(chunk)) - written < _BATCH_BYTES // max(
+                    1, service.connections.total()
+                ):
                     continue
                 await writing
                 writing, batch, written = asyncio.ensure_future(service.blocking(write, batch)), [], size

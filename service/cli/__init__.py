@@ -14,6 +14,7 @@ from service.cli.terminal import one_line
 COMMANDS = {
     "fit": "Fit a model to a file, here or on a server.",
     "serve": "Run the REST service and its web page.",
+    "check": "Verify a server's stored data.",
     "options": "Print every method's options, as Markdown.",
 }
 

@@ -23,16 +23,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    try:
-        settings = Settings(**given(arguments, _flags()))
-    except ValidationError as error:
-        raise CommandError(explain(error)) from None
-    except SettingsError as error:
-        raise CommandError(str(error)) from None
+    settings = settings_from(arguments)
 
     from service.server import serve
 
     serve(settings)
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    try:
+        return Settings(**given(arguments, _flags()))
+    except ValidationError as error:
+        raise CommandError(explain(error)) from None
+    except SettingsError as error:
+        raise CommandError(str(error)) from None
 
 
 def _flags() -> dict[str, Any]:

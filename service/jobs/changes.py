@@ -1,38 +1,104 @@
-"""Waking the requests that wait for a fit."""
+"""Keeping waiting requests up to date. However many wait, one query at a time reads the rows for them all."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Iterator
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from service.errors import NotFoundError, UnavailableError
+from service.logs import log
+from service.storage.fits import OPEN, FitRow
+
+_LOOK_SECONDS = 0.5  # for what another replica or a Dask worker has changed
+
+
+@dataclass(eq=False)
+class Follower:
+    latest: FitRow
+    wants_progress: bool
+    is_gone: bool = False
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def next_row(self, seconds: float) -> FitRow:
+        """After a change, or at the latest after `seconds`."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.woken.set)
+        try:
+            await self.woken.wait()
+        finally:
+            timer.cancel()
+        self.woken.clear()
+        if self.is_gone:
+            raise NotFoundError(
+                f"There is no {self.latest.role} {self.latest.id!r}. It has just been deleted."
+            )
+        return self.latest
+
+    def tell(self, row: FitRow | None) -> None:
+        if self.latest.status in OPEN and row != self.latest:  # a slow read cannot undo an ending
+            self.latest, self.is_gone = row or self.latest, row is None
+            if self.wants_progress or row is None or row.status not in OPEN:
+                self.woken.set()
 
 
 class Changes:
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._waiters: dict[str, set[asyncio.Event]] = defaultdict(set)
+    def __init__(self, read: Callable[[set[str]], Awaitable[list[FitRow]]]):
+        self._loop, self._read = asyncio.get_running_loop(), read
+        self._followers: dict[str, set[Follower]] = {}
+        self._stale: set[str] = set()
+        self._asked = asyncio.Event()
+        self._reader = self._loop.create_task(self._keep_reading())
+        self._look_at_all()
 
-    def announce(self, fit: str) -> None:
+    def announce(self, job: str, row: FitRow | None = None) -> None:
         """From any thread, after the change is committed."""
-        if fit in self._waiters:
+        if job in self._followers:
             with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._wake, fit)
+                self._loop.call_soon_threadsafe(self._changed, job, row)
 
     def wake_all(self) -> None:
-        for fit in self._waiters:
-            self._wake(fit)
+        for followers in self._followers.values():
+            for follower in followers:
+                follower.woken.set()
 
     @contextmanager
-    def of(self, fit: str) -> Iterator[asyncio.Event]:
-        """An event that is set at each change. Enter before reading the row, so that none is missed."""
-        event = asyncio.Event()
-        self._waiters[fit].add(event)
+    def of(self, row: FitRow, wants_progress: bool = False) -> Iterator[Follower]:
+        follower = Follower(row, wants_progress)
+        self._followers.setdefault(row.id, set()).add(follower)
         try:
-            yield event
+            yield follower
         finally:
-            self._waiters[fit].remove(event)
-            if not self._waiters[fit]:
-                del self._waiters[fit]
+            self._followers[row.id].remove(follower)
+            if not self._followers[row.id]:
+                del self._followers[row.id]
 
-    def _wake(self, fit: str) -> None:
-        for event in self._waiters.get(fit, ()):
-            event.set()
+    def _changed(self, job: str, row: FitRow | None) -> None:
+        if row is None:
+            self._stale.add(job)
+            self._asked.set()
+        else:
+            self._tell(job, row)
+
+    def _tell(self, job: str, row: FitRow | None) -> None:
+        for follower in self._followers.get(job, ()):
+            follower.tell(row)
+
+    def _look_at_all(self) -> None:
+        for job in self._followers:
+            self._changed(job, None)
+        self._loop.call_later(_LOOK_SECONDS, self._look_at_all)
+
+    async def _keep_reading(self) -> None:
+        while await self._asked.wait():
+            self._asked.clear()
+            jobs, self._stale = self._stale, set()
+            try:
+                rows = {row.id: row for row in await self._read(jobs)}
+            except (
+                Exception
+            ) as error:  # the jobs are accepted all the same, and their clients must learn the ids
+                if not isinstance(error, UnavailableError):
+                    log("jobs could not be read", logging.WARNING, error)
+                continue
+            for job in jobs:
+                self._tell(job, rows.get(job))

@@ -16,20 +16,24 @@ _CLEANING_SECONDS = 60.0
 
 
 class Housekeeping:
-    def __init__(self, settings: Settings, store: Store, delivery: Delivery):
+    def __init__(self, settings: Settings, store: Store, delivery: Delivery, *chores: Callable[[], None]):
+        """`chores` are done as often as recovery."""
         self._retention_days, self._store, self._delivery = settings.retention_days, store, delivery
         self.workers = 0  # as last counted
         self._closed = threading.Event()
-        for step in (self._recover, _RECOVERY_SECONDS), (self._clean, _CLEANING_SECONDS):
+        often = [(step, _RECOVERY_SECONDS) for step in (self._count, self._recover, *chores)]
+        for step in *often, (self._clean, _CLEANING_SECONDS):
             threading.Thread(target=self._repeat, args=step, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
-    def _recover(self) -> None:
+    def _count(self) -> None:
         self.workers = self._delivery.workers()
-        for fit in self._store.fits.unfinished():
-            self._delivery.offer(fit.id, fit.turn)
+
+    def _recover(self) -> None:
+        read_at = time.monotonic()
+        self._delivery.match(self._store.fits.unfinished(), read_at)
 
     def _clean(self) -> None:
         if self._retention_days:

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,53 +18,63 @@ from service.jobs import fitting, studying
 from service.logs import log
 from service.settings import Settings
 from service.storage.files import ResultFile
-from service.storage.fits import FitRow, Offer
-from service.storage.parts import pieces_of
+from service.storage.fits import FitRow
+from service.storage.parts import Offer, pieces_of
 from service.storage.store import Store
 from service.workers.pool import Pool
 from service.workers.preparation import load_kernels
-from service.workers.process import TICK_SECONDS, Limits, Process, Watcher
+from service.workers.process import Nursery, Process
 
 MOST_CRASHES = 3
 MOST_LOSSES = 10  # a fit that takes its whole machine down is never seen to crash
 _GRACE_SECONDS = 0.5  # for a fit to notice its own `timeout`, which spares its warm process
 _RETRY_SECONDS = 0.5
+_MOST_REFUSALS = 3
 _FAILURES: dict[type[Exception], str] = {
     FitTimeoutError: "timeout",
     errors.TimeLimitError: "timeout",
     errors.MemoryLimitError: "out_of_memory",
+    errors.CrowdedError: "out_of_memory",
+    errors.ShareFullError: "disk_full",
     errors.ConflictError: "data_lost",
     InputError: "invalid_input",
     FitError: "fit_failed",
 }
 
 Value = TypeVar("Value")
+# Told the id of a fit or study that has changed, and its row if that is at hand.
+Changed = Callable[[str, FitRow | None], None]
 
 
 class _StoppedError(Exception):
     """The fit was cancelled, deleted or claimed again, or the server is leaving."""
 
 
+class _StorageAwayError(errors.ServiceError):
+    """The store or the database did not serve this job in time."""
+
+
 class Runner:
-    """`run` is called from up to `slots` threads. `changed` is told the id of a fit whose row has changed."""
+    """`run` is called from up to `most` threads, and `least` children are kept ready."""
 
-    def __init__(self, settings: Settings, store: Store, slots: int, changed: Callable[[str], None]):
-        self._settings, self._store, self._changed = settings, store, changed
-        scratch = store.scratch.folder
-        self.pool = Pool("fits", partial(load_kernels, scratch, settings.warm_up), scratch, slots, slots)
+    def __init__(
+        self, settings: Settings, store: Store, nursery: Nursery, least: int, most: int, changed: Changed
+    ):
+        self._settings, self._store, self._memory, self._changed = settings, store, nursery.memory, changed
+        self.pool = Pool(
+            "fits", partial(load_kernels, nursery.scratch, settings.warm_up), nursery, least, most
+        )
         self._leaving = threading.Event()
-        self._admission = threading.Lock()
-        self._reserved: list[int] = []  # the estimated bytes of each fit that is running
+        self._computing: set[Process] = set()
 
-    def run(self, job: str) -> list[Offer]:
+    def run(self, job: str, share: tuple[str, int] | None = None) -> list[Offer]:
         """Return once the job has ended, or is no longer this runner's, with any job that it has made ready."""
         following = None
         while following is None and not self._leaving.is_set():
             with self.pool.borrow(lambda _: None) as child:
-                if (run := self._store.fits.claim(job)) is None:
+                if (run := self._store.fits.claim(job, share)) is None:
                     break
                 following = self._attempt(run, child)
-                self._changed(run.parent if run.role == "part" else job)
             if run.role == "study":  # its parts' files are slow to delete from S3, and need no worker
                 threading.Thread(target=self._store.try_to_collect_garbage, daemon=True).start()
         return following or []
@@ -80,17 +90,20 @@ class Runner:
         ids = {role: run.id} | ({"study": run.parent} if role == "part" else {})
         note: Callable[..., None] = partial(log, **ids, method=run.method, attempt=run.attempt)
         note(f"{role} started", pid=child.pid)
-        fits = self._store.fits
+        fits, ended = self._store.fits, None
         try:
             if run.losses >= MOST_LOSSES:
                 raise FitError(f"The server was lost {run.losses} times while it ran this {noun}.")
-            following = self._complete(run, child)
+            ended, following = self._complete(run, child)
             note(f"{role} succeeded", seconds=round(time.time() - run.started_at, 4))
             return following
         except Exception as error:
             if isinstance(error, _StoppedError | errors.NotFoundError) or self._leaving.is_set():
                 note(f"{role} stopped")
                 self._recorded(fits.release, run)
+            elif isinstance(error, errors.CrowdedError) and run.memory < self._memory.limit:
+                note(f"{role} crowded out", logging.WARNING)
+                self._recorded(fits.release, run, False, int(self._memory.limit))  # next time it runs alone
             elif isinstance(error, CrashError) and run.crashes + 1 < MOST_CRASHES:
                 note(f"{role} crashed", logging.WARNING, reason=str(error))
                 return None if self._recorded(fits.release, run, True) else []
@@ -98,44 +111,54 @@ class Runner:
                 code, message = _explained(error, noun)
                 note(f"{role} failed", logging.WARNING, error if code == "internal" else None, code=code)
                 self._recorded(fits.fail, run, code, message)
+        finally:
+            self._changed(run.parent if role == "part" else run.id, ended)
         return []
 
-    def _complete(self, run: FitRow, child: Process) -> list[Offer]:
-        store, watch = self._store, partial(self._watch, run)
-
-        def share() -> None:
-            # BLAS's rounding depends on its threads, and a study's result must not depend on what else runs.
-            child.use_threads(self._threads() if run.role == "fit" else 1)
-
-        def watch_and_share(progress: Any) -> None:
-            watch(progress)
-            share()
-
-        timeout = orjson.loads(run.options).get("timeout")
+    def _complete(self, run: FitRow, child: Process) -> tuple[FitRow | None, list[Offer]]:
+        """The row of a fit or study as it ends, and what follows a part."""
+        store, timeout = self._store, orjson.loads(run.options).get("timeout")
         seconds = timeout + _GRACE_SECONDS if timeout else self._settings.max_seconds
         with store.scratch.file() as path:
-            function, arguments = self._patiently(watch, self._work, run, path)
-            with self._memory(run.memory, watch):
-                share()
-                try:
-                    limits = Limits(seconds, self._settings.max_memory)
-                    done = child.call(function, arguments, limits, watch_and_share)
-                except errors.TimeLimitError:
-                    if timeout:
-                        raise FitTimeoutError(
-                            f"The fit ran past its `timeout` of {timeout:g} s. Raise it."
-                        ) from None
-                    raise
-            self._patiently(watch, store.put_result, run, path)
+            function, arguments = self._patiently(run, seconds, self._work, path)
+            try:
+                done = self._compute(run, child, function, arguments, seconds)
+            except errors.TimeLimitError:
+                if timeout:
+                    raise FitTimeoutError(
+                        f"The fit ran past its `timeout` of {timeout:g} s. Raise it."
+                    ) from None
+                raise
+            result = self._patiently(run, seconds, store.put_result, path)
+        ended = following = None
         if run.role == "part":
-            following = self._recorded(store.fits.finish_part, run, done)
+            following = self._recorded(store.fits.finish_part, run, done, result)
         else:
-            following = [] if self._recorded(store.fits.succeed, run) else None
+            ended = self._recorded(store.fits.succeed, run, result)
         # A commit can take effect although its reply is lost, and its repeat then changes nothing.
-        if following is None and store.fits.status_of(run) != "succeeded":
-            store.drop_result(run)
+        if ended is following is None and self._recorded(store.fits.status_of, run) != "succeeded":
+            with suppress(UnavailableError):
+                store.drop_result(run)
             raise _StoppedError
-        return following or []
+        return ended, following or []
+
+    def _compute(self, run: FitRow, child: Process, function: Any, arguments: Any, seconds: float) -> Any:
+        def share() -> None:
+            # BLAS's rounding depends on its threads, and a study's result must not depend on what else runs.
+            child.use_threads(
+                max(1, self._settings.threads // len(self._computing)) if run.role == "fit" else 1
+            )
+
+        def watch(progress: Any) -> None:
+            self._watch(run, progress)
+            share()
+
+        self._computing.add(child)
+        try:
+            share()
+            return child.call(function, arguments, seconds, watch)
+        finally:
+            self._computing.remove(child)
 
     def _work(self, run: FitRow, target: Path) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """What the child should call to write the job's result to `target`."""
@@ -154,38 +177,23 @@ class Runner:
         if not held or self._leaving.is_set():
             raise _StoppedError
         if progress:
-            self._changed(run.id)
+            self._changed(run.id, None)
 
-    def _threads(self) -> int:
-        return max(1, self._settings.threads // len(self._reserved))
-
-    @contextmanager
-    def _memory(self, needed: int, watch: Watcher) -> Iterator[None]:
-        """Wait until the fit has room beside the running ones. Later fits wait behind it, so it cannot starve."""
-        waiting = Progress("waiting for memory")
-        while not self._admission.acquire(timeout=TICK_SECONDS):
-            watch(waiting)
-        try:
-            while self._reserved and sum(self._reserved) + needed > self._settings.max_memory:
-                self._leaving.wait(TICK_SECONDS)
-                watch(waiting)
-            self._reserved.append(needed)
-        finally:
-            self._admission.release()
-        try:
-            yield
-        finally:
-            self._reserved.remove(needed)
-
-    def _patiently(self, watch: Watcher, action: Callable[..., Value], *arguments: Any) -> Value:
-        """Outlast an outage of the store or the database, for as long as the fit is wanted."""
+    def _patiently(
+        self, run: FitRow, seconds: float, action: Callable[[FitRow, Path], Value], file: Path
+    ) -> Value:
+        """Outlast an outage of the store or the database, while the job is wanted and has time left."""
+        refusals = 0
         while True:
             try:
-                return action(*arguments)
+                return action(run, file)
             except UnavailableError as error:
                 log("waiting for storage", logging.WARNING, reason=str(error.__cause__))
+                refusals += isinstance(error, errors.RefusedError)
+                if refusals >= _MOST_REFUSALS or time.time() > run.started_at + seconds:
+                    raise _StorageAwayError(str(error)) from None
                 self._leaving.wait(_RETRY_SECONDS)
-                watch(None)
+                self._watch(run, None)
 
     def _recorded(self, change: Callable[..., Value], *arguments: Any) -> Value:
         """Write to the row, as soon as the database allows."""
@@ -202,6 +210,8 @@ def _explained(error: Exception, noun: str) -> tuple[str, str]:
         return "disk_full", str(DiskFullError())
     if isinstance(error, CrashError):
         return "crashed", f"The {noun} crashed {MOST_CRASHES} times. {error}"
+    if isinstance(error, _StorageAwayError):
+        return "storage_unavailable", str(error)
     for kind, code in _FAILURES.items():
         if isinstance(error, kind):
             return code, str(error)

@@ -7,8 +7,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from service.errors import ConflictError, DiskFullError
+from service.errors import ConflictError, DiskFullError, UnavailableError
+from service.storage.checksums import checksum_of, is_sound
+
+
+class Stored(NamedTuple):
+    size: int
+    checksum: str
+
+    @classmethod
+    def of(cls, file: Path) -> "Stored":
+        return cls(file.stat().st_size, checksum_of(file, is_new=True))
 
 
 class Scratch:
@@ -44,24 +55,39 @@ class FolderBlobs:
         source.replace(self.folder / key)
         sync(self.folder)
 
-    def path(self, key: str) -> Path:
-        if not (path := self.folder / key).exists():
-            raise lost(key)
-        return path
+    def path(self, key: str, checksum: str | None = None) -> Path:
+        """The file, once it is known to be sound."""
+        try:
+            if is_sound(path := self.folder / key, checksum):
+                return path
+        except FileNotFoundError:
+            raise lost(key) from None
+        raise lost(key, "damaged")
+
+    def inspect(self, key: str, checksum: str | None) -> Stored:
+        """As `path`, for a file that will not be used."""
+        path = self.path(key, checksum)
+        return Stored(path.stat().st_size, checksum or checksum_of(path))
+
+    def keys(self) -> list[str]:
+        return [path.name for path in self.folder.iterdir()]
 
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)
 
     def check(self) -> None:
-        """Raise unless the store can be reached."""
-        self.folder.stat()
+        """Raise unless the store can be written to."""
+        if not os.access(self.folder, os.W_OK):
+            raise UnavailableError("The folder of stored files is gone, or read-only.")
 
     def tidy(self) -> None:
         """Called now and then."""
 
 
-def lost(key: str) -> ConflictError:
-    return ConflictError(f"The stored file {key} is gone. Restore it from a backup, or upload and fit again.")
+def lost(key: str, state: str = "gone") -> ConflictError:
+    return ConflictError(
+        f"The stored file {key} is {state}. Restore it from a backup, or upload and fit again."
+    )
 
 
 def sync(path: Path) -> None:

@@ -1,26 +1,46 @@
 """Connections to SQLite or PostgreSQL, with their failures as the service's own errors."""
 
+import math
 import re
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Row, Select, Table, create_engine, event, exc, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Row,
+    Select,
+    Table,
+    create_engine,
+    event,
+    exc,
+    func,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from service.errors import DiskFullError, StartError, UnavailableError
 from service.settings import Settings
 
 _MIGRATION_LOCK = int.from_bytes(b"ldsfit")
+_LATER = "The data are from a later release of ldsfit. Upgrade it."
 _ID = re.compile("[0-9a-f]{32}")
 
 
 class Database:
     def __init__(self, settings: Settings):
         url = settings.database_url
-        self._engine = _postgresql(url.get_secret_value()) if url else _sqlite(settings.data_dir, "FULL")
+        self._engine = (
+            _postgresql(url.get_secret_value(), settings.database_timeout)
+            if url
+            else _sqlite(settings.data_dir, "FULL")
+        )
         # Only a power cut can undo an unsynced SQLite commit, and no embedded run outlives one.
         self._unsynced = self._engine if url else _sqlite(settings.data_dir, "NORMAL")
         self._is_sqlite = url is None
@@ -48,22 +68,44 @@ class Database:
         with _translated(), self._one_writer, engine.begin() as connection:
             yield connection
 
+    def lock(self, connection: Connection, name: str) -> None:
+        """Until the transaction ends. SQLite has only one writer as it is."""
+        if not self._is_sqlite:
+            connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+
     def migrate(self) -> None:
         """Bring the tables up to date, all or nothing. Replicas that start together take turns."""
-        from alembic import command, config, util  # slow to import, and workers have no use for it
+        from alembic import command, util  # slow to import, and workers have no use for it
 
-        setup = config.Config()
-        setup.set_main_option("script_location", "service.storage:migrations")
+        setup = _migrations()
         with self.transaction() as connection:
+            if not self._is_sqlite:
+                connection.connection.driver_connection.seconds = math.inf  # type: ignore[union-attr]
             lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
             setup.attributes["connection"] = connection
             try:
                 command.upgrade(setup, "head")
             except util.CommandError as error:
-                raise StartError(
-                    f"The data are from a later release of ldsfit. Upgrade it. ({error})"
-                ) from None
+                raise StartError(f"{_LATER} ({error})") from None
+        self._engine.dispose()  # with the connection that has no deadline
+
+    def is_current(self) -> bool:
+        """Whether the tables are this release's, or else an earlier one's."""
+        from alembic.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        known = [step.revision for step in ScriptDirectory.from_config(_migrations()).walk_revisions()]
+        with self.transaction() as connection:
+            revision = MigrationContext.configure(connection).get_current_revision()
+        if revision not in known:
+            raise StartError(_LATER if revision else "The database has none of ldsfit's tables.")
+        return revision == known[0]
+
+    def faults(self) -> list[str]:
+        """What SQLite finds wrong with its own file."""
+        found = self.rows(text("PRAGMA integrity_check")) if self._is_sqlite else []
+        return [f"database: {fault}" for (fault,) in found if fault != "ok"]
 
     def close(self) -> None:
         self._unsynced.dispose()
@@ -75,7 +117,19 @@ def as_id(text: str) -> str:
     return text if _ID.fullmatch(text) else ""
 
 
+def _migrations() -> Any:
+    from alembic.config import Config
+
+    setup = Config()
+    setup.set_main_option("script_location", "service.storage:migrations")
+    return setup
+
+
 def _sqlite(folder: Path, synchronous: str) -> Engine:
+    if sqlite3.sqlite_version_info < (3, 35):  # which brought RETURNING
+        raise StartError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and ldsfit needs 3.35. Use a newer build of Python."
+        )
     url = URL.create("sqlite", database=str(folder / "ldsfit.sqlite"))
     engine = create_engine(url, pool_size=8, max_overflow=-1, pool_use_lifo=True, hide_parameters=True)
 
@@ -89,27 +143,25 @@ def _sqlite(folder: Path, synchronous: str) -> Engine:
     return engine
 
 
-def _postgresql(url: str) -> Engine:
-    return create_engine(
-        make_url(url).set(drivername="postgresql+psycopg"),
-        pool_size=10,
-        max_overflow=0,
-        pool_use_lifo=True,
-        pool_pre_ping=True,
-        hide_parameters=True,
-        connect_args={"connect_timeout": 5, "tcp_user_timeout": 30_000},
-    )
+def _postgresql(url: str, seconds: float) -> Engine:
+    from service.storage.postgresql import engine_for  # part of the `cluster` extra
+
+    return engine_for(url, seconds)
 
 
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+    except (exc.DBAPIError, exc.TimeoutError) as error:
         cause = getattr(error, "orig", None)
-        if (
-            getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL"
-            or getattr(cause, "sqlstate", "") == "53100"
-        ):
+        code = str(getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None))
+        if code in ("SQLITE_FULL", "53100"):
             raise DiskFullError from error
-        raise UnavailableError("The database cannot be reached. Try again shortly.") from error
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")):
+            raise UnavailableError("The database is damaged. Restore it from a backup.") from error
+        if code.startswith(("SQLITE_READONLY", "25006")):
+            raise UnavailableError("The database is read-only just now. Try again shortly.") from error
+        if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+            raise UnavailableError("The database cannot be reached. Try again shortly.") from error
+        raise

@@ -7,7 +7,7 @@ own row has no turn until every piece is done. Its run then combines them.
 
 import time
 import uuid
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, update
 
@@ -16,6 +16,16 @@ from service.results import to_json
 from service.storage.tables import fits
 
 _INHERITED = ("owner", "dataset", "method", "options", "memory")
+
+
+class Offer(NamedTuple):
+    """A job that can be run."""
+
+    id: str
+    turn: int
+    owner: str
+    memory: int
+    status: str = "queued"
 
 
 def new_job(**columns: Any) -> dict[str, Any]:
@@ -35,19 +45,17 @@ def deal(connection: Connection, study: Row[Any], width: int, turn: int) -> None
     connection.execute(fits.insert(), parts)
 
 
-def carry_on(
-    connection: Connection, study: Row[Any], part: Row[Any], done: int, turn: int
-) -> list[tuple[str, int]]:
-    """Count the first `done` of the part's pieces, and queue what follows. Returns the id and turn of that."""
+def carry_on(connection: Connection, study: Row[Any], part: Row[Any], done: int, turn: int) -> list[Offer]:
+    """Count the first `done` of the part's pieces, and queue what follows. Returns that."""
     total = study.pieces_done + done
     changes = {"pieces_done": total, "progress": progress_of(total, study.pieces)}
     following = []
     if rest := pieces_of(part)[done:]:
         connection.execute(fits.insert(), successor := _part(study, rest, turn))
-        following = [(successor["id"], turn)]
+        following = [Offer(successor["id"], turn, study.owner, study.memory)]
     elif total == study.pieces:
         changes["turn"] = part.turn
-        following = [(study.id, part.turn)]
+        following = [Offer(study.id, part.turn, study.owner, study.memory)]
     connection.execute(update(fits).where(fits.c.id == study.id), changes)
     return following
 

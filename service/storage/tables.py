@@ -12,6 +12,8 @@ from sqlalchemy import (
     Text,
 )
 
+MODEL_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
@@ -23,7 +25,12 @@ datasets = Table(
     Column("owner", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("description", Text, nullable=False),  # JSON
+    Column("size", BigInteger),  # of its blobs; with the checksum, null in what the first release stored
+    Column("checksum", Text),  # one for each blob, with a space between
+    Column("idempotency_key", Text),  # a digest of the owner and the key
+    Column("request", Text),  # a digest of what was sent with that key
     Index("datasets_by_owner", "owner", "number"),
+    Index("datasets_by_key", "idempotency_key", unique=True),
 )
 
 # Every job: a fit, a study of a fit, or a part of a study.
@@ -54,6 +61,8 @@ fits = Table(
     Column("pieces_done", Integer),  # of a study
     Column("first_piece", Integer),  # of a part, which has every `stride`-th from there on
     Column("stride", Integer),
+    Column("size", BigInteger),  # of its result
+    Column("checksum", Text),
     Index("fits_by_parent", "parent", "number"),
     Index("fits_by_owner", "owner", "number"),
     Index("fits_by_dataset", "dataset", "number"),
@@ -61,8 +70,25 @@ fits = Table(
     Index("fits_by_key", "idempotency_key", unique=True),
 )
 
-# Blobs whose records were deleted. Only what is listed here is ever removed from the store.
-garbage = Table("garbage", metadata, Column("key", Text, primary_key=True))
+models = Table(
+    "models",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("fit", Text, ForeignKey("fits.id"), nullable=False),
+    Column("named_at", Double, nullable=False),
+    Index("models_by_name", "owner", "name", unique=True),
+    Index("models_by_fit", "fit"),
+)
+
+# Blobs whose records were deleted, or are yet to be written. A server removes only what is listed here.
+garbage = Table(
+    "garbage",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("due", Double),  # of a blob on its way in: when to give up on its record
+)
 
 # Running totals for the metrics, which any replica can report and which deleting a fit does not lower.
 totals = Table(

@@ -1,15 +1,15 @@
 """A pool of prepared child processes. One that dies is replaced, and never disturbs the others."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from service.errors import CrashError, UnavailableError
 from service.logs import log
 from service.workers.child import prepared
-from service.workers.process import TICK_SECONDS, Limits, Process, Watcher
+from service.workers.process import TICK_SECONDS, Nursery, Process, Watcher
 
 _RESPAWN_SECONDS = 1.0
 
@@ -17,8 +17,8 @@ _RESPAWN_SECONDS = 1.0
 class Pool:
     """`least` children are kept ready. More are started, up to `most`, when a caller has to wait."""
 
-    def __init__(self, name: str, prepare: Callable[[], None], scratch: Path, least: int, most: int):
-        self._name, self._prepare, self._scratch = name, prepare, scratch
+    def __init__(self, name: str, prepare: Callable[[], None], nursery: Nursery, least: int, most: int):
+        self._name, self._prepare, self._nursery = name, prepare, nursery
         self._least, self._most = least, most
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -54,6 +54,11 @@ class Pool:
             while len(self._children) < self._least and not self._closed.is_set():
                 self._start()
 
+    def keep_one_idle(self) -> None:
+        """Called during long work, so that the next caller need not wait for a child to start."""
+        if not self._idle:
+            self._grow()
+
     def close(self) -> None:
         with self._changed:
             self._closed.set()
@@ -81,14 +86,14 @@ class Pool:
                 self._start()
 
     def _start(self) -> None:
-        child = Process(self._scratch)
+        child = Process(self._nursery)
         self._children.add(child)
         self._starting += 1
         threading.Thread(target=self._get_ready, args=[child], daemon=True).start()
 
     def _get_ready(self, child: Process) -> None:
         try:
-            child.call(prepared, (self._prepare,), Limits(), lambda _: None)
+            child.call(prepared, (self._prepare,), math.inf, lambda _: None)
             log("worker ready", pool=self._name, pid=child.pid)
         except CrashError as error:
             if not self._closed.wait(_RESPAWN_SECONDS):

@@ -9,15 +9,18 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from service.errors import CrashError, MemoryLimitError, TimeLimitError, in_units
+from service import machine
+from service.errors import CrashError, CrowdedError, MemoryLimitError, TimeLimitError
+from service.settings import Settings
 from service.workers.child import STOP
+from service.workers.memory import Memory
 
 TICK_SECONDS = 0.1
 _STOP_SECONDS = 0.5  # for a child to stop by itself, which keeps it warm
@@ -26,23 +29,35 @@ Watcher = Callable[[Any], None]
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from service.workers.child import main; main()"
 _PACKAGES = str(Path(__file__).parents[2])
+_MOST_RETAINED = 512 * 2**20  # by an idle child, beyond what it began with
+_BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @dataclass(frozen=True)
-class Limits:
-    seconds: float = float("inf")
-    memory: float = float("inf")
+class Nursery:
+    """What all the children of one server share. `threads` overrides what the environment gives BLAS."""
+
+    scratch: Path
+    memory: Memory = field(default_factory=Memory)
+    threads: int | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, scratch: Path) -> "Nursery":
+        threads = settings.threads if "threads" in settings.model_fields_set else None
+        return cls(scratch, Memory(settings.max_memory), threads)
 
 
 class Process:
-    def __init__(self, scratch: Path):
+    def __init__(self, nursery: Nursery):
         self._connection, theirs = Pipe()
-        self._temporary = tempfile.mkdtemp(dir=scratch)
+        self._temporary = tempfile.mkdtemp(dir=nursery.scratch)
         # Not `multiprocessing`, which a Dask nanny's worker may not use. Children parse strangers' files, so
         # they get no keys; and their own session keeps Ctrl-C for the parent to act on.
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith(("LDSFIT_", "AWS_"))
         }
+        if nursery.threads:
+            environment |= dict.fromkeys(_BLAS_THREADS, str(nursery.threads))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *filter(None, sys.path), _PACKAGES],
@@ -56,26 +71,31 @@ class Process:
         self._replies = select.poll()
         self._replies.register(self._connection, select.POLLIN)
         self._threads = 0
-        self._resting_memory = 0
+        self.resting = self.taken = self._at_first = 0  # bytes; `taken` is by the present call
+        self._memory = nursery.memory
+        self._memory.children.add(self)
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
     def call(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], limits: Limits, watch: Watcher
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, watch: Watcher
     ) -> Any:
         """Return or raise what the function does. If anything else ends the call, the work is stopped."""
         try:
             self._send((function, arguments))
-            kind, value = self._outcome(limits, watch)
+            kind, value = self._outcome(seconds, watch)
         except BaseException as error:
-            if isinstance(error, MemoryLimitError) or not self._stops_when_asked():
+            if isinstance(error, MemoryLimitError | CrowdedError) or not self._stops_when_asked():
                 self.kill()
             raise
+        finally:
+            if self.taken:
+                self.settle()
         if kind == "value":
             return value
-        raise _out_of_memory(limits) if isinstance(value, MemoryError) else value
+        raise self._memory.exceeded() if isinstance(value, MemoryError) else value
 
     def use_threads(self, threads: int) -> None:
         """During a call, this takes effect at its next report of progress."""
@@ -84,8 +104,11 @@ class Process:
             self._send(threads)
 
     def settle(self) -> None:
-        """What the child holds now, for its libraries, does not count against the limit on memory."""
-        self._resting_memory = self._memory()
+        """What the child holds between calls is no work's. One that holds on to too much is not worth keeping."""
+        self.resting, self.taken = machine.held_by(self._usage), 0
+        self._at_first = self._at_first or self.resting
+        if self.resting - self._at_first > _MOST_RETAINED:
+            self.kill()
 
     def kill(self) -> None:
         self._process.kill()
@@ -93,27 +116,29 @@ class Process:
 
     def close(self) -> None:
         self.kill()
+        self._memory.children.discard(self)
         self._connection.close()
         shutil.rmtree(self._temporary, ignore_errors=True)
         if self._process.stdin:
             self._process.stdin.close()
 
-    def _outcome(self, limits: Limits, watch: Watcher) -> tuple[str, Any]:
-        deadline = time.monotonic() + limits.seconds
+    def _outcome(self, seconds: float, watch: Watcher) -> tuple[str, Any]:
+        deadline = time.monotonic() + seconds
         while True:
             kind, value = self._receive() if self._replies.poll(TICK_SECONDS * 1000) else ("progress", None)
             if kind != "progress":
                 return kind, value
             if time.monotonic() > deadline:
-                raise TimeLimitError(f"The work was stopped at its time limit of {limits.seconds:g} s.")
-            if self._memory() - self._resting_memory > limits.memory:
-                raise _out_of_memory(limits)
+                raise TimeLimitError(f"The work was stopped at its time limit of {seconds:g} s.")
+            if self._at_first:
+                self.taken = max(0, machine.held_by(self._usage) - self.resting)
+                self._memory.enforce(self)
             watch(value)
 
     def _stops_when_asked(self) -> bool:
         self._send(STOP)
         try:
-            self._outcome(Limits(_STOP_SECONDS), lambda _: None)
+            self._outcome(_STOP_SECONDS, lambda _: None)
         except Exception:
             return False
         return True
@@ -130,18 +155,3 @@ class Process:
             code = self._process.returncode
             how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise CrashError(f"The worker process {how}, perhaps for lack of memory.") from None
-
-    def _memory(self) -> int:
-        """Mapped files do not count, since the system can drop their pages."""
-        try:
-            usage = self._usage.memory_info()
-        except psutil.Error:
-            return 0
-        return usage.rss - getattr(usage, "shared", 0)
-
-
-def _out_of_memory(limits: Limits) -> MemoryLimitError:
-    return MemoryLimitError(
-        f"The work ran out of memory: its limit is {in_units(limits.memory)} (`max_memory`). Use fewer variables "
-        "or steps, or a larger server."
-    )

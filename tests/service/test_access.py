@@ -1,5 +1,7 @@
 """Keys, owners and limits."""
 
+import re
+
 import pytest
 from starlette.datastructures import Headers
 
@@ -66,8 +68,12 @@ def test_another_owners_records_do_not_exist(guarded, lab, other):
         "score": {"dataset": dataset},
         "simulate": {"series": 1, "steps": 2},
     }
+    bodies |= {
+        "granger": {"from": ["x1"], "to": ["x2"]},
+        "news": {"dataset": dataset, "variable": "x1", "step": 6},
+    }
     for path, operations in lab.get("/openapi.json").json()["paths"].items():
-        for method in operations if "{" in path else ():
+        for method in operations if re.match(r"/v1/\w+/\{(fit|dataset|study)", path) else ():
             body = bodies.get(path.rpartition("/")[2], {}) if method == "post" else None
             assert "There is no" in refusal(
                 other.request(method, path.format(fit=fit, dataset=dataset, study=study), json=body), 404

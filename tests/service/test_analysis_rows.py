@@ -47,7 +47,7 @@ class Row(Analysis):
 class InProcess:
     """The service's parts that a route uses, with a dataset's id for its content."""
 
-    settings = SimpleNamespace(max_memory=10**9)
+    work_memory = 10**9
 
     def __init__(self):
         self.analysis = self

@@ -16,7 +16,7 @@ def machine(tmp_path_factory):
         "workers": 2,
         "request_workers": 1,
         "warm_up": False,
-        "max_memory": "600MiB",
+        "max_memory": "1200MiB",
         "drain_seconds": 25,
     }
     with Embedded(tmp_path_factory.mktemp("machine"), **settings) as server:
@@ -35,17 +35,17 @@ def test_fits_that_do_not_fit_in_memory_together_take_turns(machine, http):
         return body["dataset"], http.post("/v1/fits", json=body)
 
     stated = float(re.search(r"about ([\d.]+) GiB", refusal(need(400)[1], 422))[1]) * 1024
-    dataset, response = need(int(400 * 400 / stated))  # about 400 MiB
+    dataset, response = need(int(400 * 520 / stated))  # about 520 MiB
     first = response.json()["id"]
     until(lambda: http.get(f"/v1/fits/{first}").json()["progress"])
     second = submit(http, dataset, **ENDLESS)
 
-    def stage():
-        return (http.get(f"/v1/fits/{second}").json()["progress"] or {}).get("stage")
-
-    assert until(stage) == "waiting for memory"
+    before = http.get(f"/v1/fits/{first}").json()["progress"]
+    until(lambda: http.get(f"/v1/fits/{first}").json()["progress"] != before)
+    assert http.get(f"/v1/fits/{second}").json()["status"] == "queued"
+    assert 'ldsfit_queue_depth{status="queued"} 1.0' in http.get("/metrics").text
     http.post(f"/v1/fits/{first}/cancel")
-    until(lambda: stage() != "waiting for memory")
+    machine.run_of(second)
     assert http.post(f"/v1/fits/{second}/cancel").json()["status"] == "cancelled"
 
 

@@ -119,7 +119,7 @@ def test_a_run_that_was_claimed_again_can_write_nothing(store):
 def test_owners_take_turns(store):
     dataset = add_dataset(store)
     owners = {add_fit(store, dataset, owner): owner for owner in "aaaabbc"}
-    assert "".join(owners[fit] for fit, _ in store.fits.unfinished()) == "abcabaa"
+    assert "".join(owners[fit.id] for fit in store.fits.unfinished()) == "abcabaa"
 
 
 def test_retention_spares_what_is_recent_unfinished_or_in_use(store):
@@ -169,7 +169,7 @@ def add_study(store, pieces, width):
 @pytest.mark.parametrize(("pieces", "width"), [(1, 8), (23, 1), (23, 4), (23, 64)])
 def test_parts_cover_each_piece_once_before_the_study_runs(store, pieces, width):
     study, random, covered = add_study(store, pieces, width), np.random.default_rng(0), []
-    while (waiting := [job for job, _ in store.fits.unfinished()]) != [study.id]:
+    while (waiting := [job.id for job in store.fits.unfinished()]) != [study.id]:
         assert len(waiting) <= width
         job = random.choice(waiting)
         lost, part = store.fits.claim(job), store.fits.claim(job)
@@ -186,7 +186,7 @@ def test_parts_cover_each_piece_once_before_the_study_runs(store, pieces, width)
 def test_a_fit_goes_ahead_of_waiting_parts(store):
     study = add_study(store, 100, 8)
     fit = add_fit(store, study.dataset)
-    assert [job for job, _ in store.fits.unfinished()].index(fit) == 1
+    assert [job.id for job in store.fits.unfinished()].index(fit) == 1
 
 
 def test_retention_spares_a_fit_until_its_studies_go(store):

@@ -23,7 +23,9 @@ SLOW = ENDLESS | {"max_iterations": 150}
 
 @pytest.fixture(scope="module")
 def own(deployment):
-    with deployment(workers=2, api_keys="ann:a-key-of-enough-length,bob:b-key-of-enough-length") as server:
+    with deployment(
+        workers=2, max_running=2, api_keys="ann:a-key-of-enough-length,bob:b-key-of-enough-length"
+    ) as server:
         yield server
 
 

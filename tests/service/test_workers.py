@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_info
 from engine.numerics import threads
 from service import workers
 from service.errors import CrashError, MemoryLimitError, TimeLimitError
+from service.workers.memory import Memory
 from service.workers.pool import Pool
-from service.workers.process import Limits
+from service.workers.process import Nursery
 
 
 def hoard(size):
@@ -40,21 +41,21 @@ def idle(_):
 def pool(tmp_path, monkeypatch):
     monkeypatch.setenv("LDSFIT_API_KEYS", "secret")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    pool = Pool("test", blas_threads, tmp_path, 1, 2)
+    pool = Pool("test", blas_threads, Nursery(tmp_path, Memory(2**27)), 1, 2)
     yield pool
     pool.close()
 
 
-def call(pool, function, *arguments, **limits):
+def call(pool, function, *arguments, seconds=300):
     with pool.borrow(idle) as child:
-        return child.call(function, arguments, Limits(**limits), idle)
+        return child.call(function, arguments, seconds, idle)
 
 
 @pytest.mark.parametrize(
     ("work", "limits", "error"),
     [
         ((time.sleep, 60), {"seconds": 0.2}, TimeLimitError),
-        ((hoard, 2**27), {"memory": 2**26}, MemoryLimitError),
+        ((hoard, 2**28), {}, MemoryLimitError),
         ((os._exit, 3), {}, CrashError),
     ],
 )
@@ -84,7 +85,7 @@ def test_threads_are_given_up_and_taken_back(pool):
     with pool.borrow(idle) as child:
         for count, expected in (1, {1}), (64, most):
             child.use_threads(count)
-            assert child.call(blas_threads, (), Limits(), idle) == expected
+            assert child.call(blas_threads, (), 300, idle) == expected
 
 
 def test_work_that_reports_stops_when_asked_and_keeps_its_child(pool):
@@ -94,5 +95,5 @@ def test_work_that_reports_stops_when_asked_and_keeps_its_child(pool):
 
     with pool.borrow(idle) as child:
         with pytest.raises(KeyError, match="working"):
-            child.call(report_for_ever, (), Limits(), refuse)
-        assert child.call(os.getpid, (), Limits(), idle) == child.pid
+            child.call(report_for_ever, (), 300, refuse)
+        assert child.call(os.getpid, (), 300, idle) == child.pid
