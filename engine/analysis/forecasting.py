@@ -1,11 +1,11 @@
 """Forecasts past the end of the data, and one-step predictions along them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from engine.analysis.applied import apply
+from engine.analysis.applied import Applied, Interval, apply
 from engine.analysis.arguments import (
     Fitted,
     chosen_variables,
@@ -16,9 +16,13 @@ from engine.analysis.arguments import (
     stamp_size,
     whole,
 )
+from engine.analysis.conditioning import about_the_end, judged, scenario_of
+from engine.analysis.moments import Moments
 from engine.analysis.records import Forecast, Prediction
+from engine.analysis.short_records import widening
 from engine.data.series import Array, Data, Indices
 from engine.data.stretches import Stretches
+from engine.errors import InputError
 
 
 @np.errstate(all="ignore")
@@ -31,7 +35,9 @@ def forecast(
     start: int | None = None,
     series: int | None = None,
     inputs: Any = None,
+    given: Mapping[str, Any] | None = None,
     level: float = 0.9,
+    parameter_uncertainty: bool | str = "auto",
     origin: int | None = None,
     memory_limit: int | None = None,
 ) -> Forecast:
@@ -39,15 +45,25 @@ def forecast(
 
     `inputs` are those of the forecast steps: (horizon, inputs), (N, horizon, inputs), or a list for each
     name. They default to the data's own where those reach. A series ends at its last value, and one that ends
-    before `start` goes on from there. `series` picks one series alone.
+    before `start` goes on from there. `series` picks one series alone. `given` is a scenario: for some
+    variables, the values of the forecast steps, with None where one is left free.
     """
     horizon, level = whole("horizon", horizon, 1), probability("level", level)
+    if parameter_uncertainty != "auto" and not isinstance(parameter_uncertainty, bool):
+        raise InputError(
+            f"`parameter_uncertainty` cannot be {parameter_uncertainty!r:.60}. Use auto, true or false."
+        )
     applied = apply(fit, x, u, origin, series, padded=True)
     kind, model, data = applied.kind, applied.fitted, applied.observed
     count, n = len(data.lengths), len(model.variables)
     work = count * horizon * (3 * n + 3 * model.A.shape[-2] + 3 * len(model.inputs) + 4)
     reply = count * horizon * (3 * n + stamp_size(data))
     advice = "Lower `horizon`, or forecast one `series` at a time."
+    if given:  # the smoother holds the covariances of each blank row
+        work += (
+            kind.numbers_to_smooth(model, data)
+            + count * horizon * 20 * (n + model.A.shape[-1]) * model.A.shape[-2]
+        )
     ensure_room(work + kind.numbers_needed(model, data, 0), reply, memory_limit, advice)
     start = None if start is None else whole("start", start, 1, data.steps)
     filled = applied.unpadded()
@@ -56,7 +72,13 @@ def forecast(
     starts = past.observed.lengths
     if inputs is None and model.inputs:
         inputs = _recorded_inputs(data, starts, horizon)
-    interval = past.interval_after(kind.forecast(past.model, past.data, past.planned(inputs)), level)
+    planned, notices = past.planned(inputs), list(past.notices)
+    values = None if given is None else scenario_of(model, given, horizon)
+    if values is not None and np.isnan(values).all():
+        values = None
+    if values is not None:
+        notices += judged(past, planned, values)
+    interval = interval_ahead(past, planned, level, parameter_uncertainty, values)
     refuse_overflow(interval.upper, "horizon")
     return Forecast(
         variables=model.variables,
@@ -65,8 +87,20 @@ def forecast(
         times=applied.times_from(starts, horizon),
         level=level,
         **vars(interval),
-        warnings=past.notices,
+        warnings=tuple(notices),
     )
+
+
+def interval_ahead(
+    past: Applied, inputs: Array, level: float, uncertainty: bool | str = "auto", given: Array | None = None
+) -> Interval:
+    """(N, horizon, n) after each series' end. A scenario widens as the plain forecast does."""
+    moments = past.kind.forecast(past.model, past.data, inputs)
+    factor = widening(past, moments, inputs, level, uncertainty)
+    if given is not None:
+        return about_the_end(past, inputs, level, 0, given, factor)
+    variance = moments.variance * factor.reshape(moments.variance.shape)
+    return past.interval_after(Moments(moments.mean, variance), level)
 
 
 @np.errstate(all="ignore")

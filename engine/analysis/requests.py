@@ -80,7 +80,17 @@ class ForecastRequest(OnData):
     )
     series: OneSeries = None
     inputs: Inputs = None
+    given: dict[str, Annotated[list[float | None], Field(fail_fast=True)]] | None = Field(
+        None,
+        description="A scenario: for some variables, their values at the first steps that are forecast, with null "
+        "where one is left free.",
+    )
     level: Level = 0.9
+    parameter_uncertainty: Literal["auto"] | bool = Field(
+        "auto",
+        description="true: intervals allow for the error in the parameters at every horizon. `auto` does so on "
+        "a short record. false gives the textbook intervals of a known model, with no calibration.",
+    )
 
 
 class ScoreRequest(OnData):

@@ -17,6 +17,7 @@ class FittedSums:
     observed: Array  # (n,) transitions that end in an observed cell
     parameters: Array  # (n,) in each variable's equation
     penalised: bool
+    noise_is_given: bool = False
 
     @property
     def width(self) -> int:

@@ -12,6 +12,8 @@ import numpy as np
 from engine.analysis.accuracy import relative_error
 from engine.analysis.applied import Applied
 from engine.analysis.baselines import OwnAR, carried_forward
+from engine.analysis.conditioning import about_the_end
+from engine.analysis.forecasting import interval_ahead
 from engine.data.placement import times_at
 from engine.data.series import Array, Data, Indices, listed
 from engine.errors import FitError, InputError
@@ -19,8 +21,8 @@ from engine.methods import Listener, parse_options, run
 from engine.options import FitOptions
 from engine.prepare.checks import filled_lengths
 from engine.result import Notice
-from engine.studies.origins import origins_of
-from engine.studies.records import Backtest, BaselineErrors, Errors, Forecasts
+from engine.studies.origins import delays_of, known_at, origins_of
+from engine.studies.records import Backtest, BaselineErrors, Errors, Forecasts, Scores
 from engine.studies.requests import BacktestArguments
 from engine.studies.table import Outcome, Subject
 
@@ -36,11 +38,16 @@ def check(subject: Subject, arguments: BacktestArguments) -> None:
 
 def memory_needed(subject: Subject, arguments: BacktestArguments) -> int:
     origins, data = sum(map(len, plan(subject, arguments))), subject.data
-    return _CELL_BYTES * origins * len(data.lengths) * arguments.horizon * len(data.variables)
+    steps = arguments.horizon + int(delays_of(data, arguments).max())
+    return _CELL_BYTES * origins * len(data.lengths) * steps * len(data.variables)
 
 
 def plan(subject: Subject, arguments: BacktestArguments) -> list[Indices]:
     origins = origins_of(subject.data, _options(subject, arguments.retune), arguments)
+    if (longest := delays_of(subject.data, arguments).max()) >= origins[0]:
+        raise InputError(
+            f"`delays`: {longest} steps hide all that precede the origin {origins[0]:,}. Start later."
+        )
     every = int(arguments.refit) or len(origins)
     return np.split(origins, range(every, len(origins), every))
 
@@ -49,30 +56,35 @@ def plan(subject: Subject, arguments: BacktestArguments) -> list[Indices]:
 def run_piece(
     subject: Subject, arguments: BacktestArguments, piece: Indices, progress: Listener | None
 ) -> Outcome:
-    data, horizon = subject.data, arguments.horizon
-    training = data.heads(int(piece[0]))
+    data, horizon, delays = subject.data, arguments.horizon, delays_of(subject.data, arguments)
+    training, back = known_at(data, int(piece[0]), delays), int(delays.max())
     try:
         fit = run(training, _options(subject, arguments.retune), progress)
     except (InputError, FitError) as error:
         raise type(error)(f"The refit on the steps before {piece[0]:,} failed. {error}") from None
     own_ar, ends = OwnAR.fit(training), filled_lengths(data)
-    shape = len(piece), len(data.lengths), horizon, len(data.variables)
+    shape = len(piece), len(data.lengths), back + horizon, len(data.variables)
     model = {name: np.full(shape, np.nan) for name in ("mean", "lower", "upper")}
     baselines = {name: np.full(shape, np.nan) for name in _BASELINES}
     for index, origin in enumerate(piece.tolist()):
         live = np.flatnonzero(ends > origin)
         series = data if len(live) == len(ends) else data.take_series(live)
-        known = series.heads(origin)
+        known = known_at(series, origin, delays)
         past = Applied(fit.model, known, 0, horizon)
         inputs = past.planned(_inputs(series, origin, arguments) if data.inputs else None)
-        interval = past.interval_after(past.kind.forecast(past.model, past.data, inputs), arguments.level)
+        ahead = interval_ahead(past, inputs, arguments.level)
+        now = about_the_end(past, inputs[:, :0], arguments.level, back) if back else None
         for name, values in model.items():
-            values[index, live] = getattr(interval, name)
+            values[index, live, back:] = getattr(ahead, name)
+            values[index, live, :back] = getattr(now, name, np.nan)
         baselines["mean"][index, live] = own_ar.mean
         baselines["last_value"][index, live] = carried_forward(known, own_ar.mean)[
             known.offsets[1:] - 1, None
         ]
-        baselines["own_ar"][index, live] = own_ar.forecast(known, horizon)
+        for delay in np.unique(delays).tolist():  # each variable goes on from its own last step
+            own = own_ar.forecast(known.heads(origin - delay), delay + horizon)
+            later = baselines["own_ar"][index, :, back - delay :]
+            later[live] = np.where(delays == delay, own, later[live])
     return {"model": model, "baselines": baselines, "converged": bool(fit.diagnostics.converged)}
 
 
@@ -80,30 +92,45 @@ def run_piece(
 def combine(
     subject: Subject, arguments: BacktestArguments, pieces: Sequence[Indices], outcomes: list[Outcome]
 ) -> Backtest:
-    def joined(part: str, name: str) -> Array:
-        return np.concatenate([outcome[part][name] for outcome in outcomes])
+    data, origins, delays = subject.data, np.concatenate(pieces), delays_of(subject.data, arguments)
+    back = int(delays.max())
 
-    data, origins = subject.data, np.concatenate(pieces)
-    steps = origins[:, None] + np.arange(arguments.horizon)
-    actual = np.stack([_at(data, data.y, ahead) for ahead in steps])
-    stamps = times_at(data, steps.ravel())
-    times = None if stamps is None else stamps.reshape(-1, *steps.shape).swapaxes(0, 1)
-    forecasts = Forecasts(
-        times=times, actual=actual, **{name: joined("model", name) for name in ("mean", "lower", "upper")}
-    )
-    cells = np.count_nonzero(~np.isnan(actual), axis=(0, 1))
+    def scores(first: int, end: int) -> Scores:
+        """Of the steps from `first` to before `end`, counted from each origin."""
+
+        def joined(part: str, name: str) -> Array:
+            return np.concatenate([each[part][name][:, :, back + first : back + end] for each in outcomes])
+
+        steps = origins[:, None] + np.arange(first, end)
+        estimates = {name: joined("model", name) for name in ("mean", "lower", "upper")}
+        hidden = np.arange(first, end)[:, None] >= -delays
+        live = (filled_lengths(data) > origins[:, None])[:, :, None, None]
+        actual = np.where(hidden & live, np.stack([_at(data, data.y, each) for each in steps]), np.nan)
+        stamps = times_at(data, steps.ravel())
+        times = None if stamps is None else stamps.reshape(-1, *steps.shape).swapaxes(0, 1)
+        forecasts = Forecasts(times=times, actual=actual, **estimates)
+        cells = np.count_nonzero(~np.isnan(actual), axis=(0, 1))
+        return Scores(
+            horizons=np.arange(first, end) + 1,
+            **vars(_errors(forecasts.mean, actual)),
+            coverage=((forecasts.lower <= actual) & (actual <= forecasts.upper)).sum(axis=(0, 1)) / cells,
+            cells=cells,
+            baselines=BaselineErrors(
+                **{name: _errors(joined("baselines", name), actual) for name in _BASELINES}
+            ),
+            forecasts=forecasts,
+        )
+
+    ahead = scores(0, arguments.horizon)
     result = Backtest(
+        **vars(ahead),
         variables=data.variables,
-        horizons=np.arange(1, arguments.horizon + 1),
         origins=origins,
-        times=None if times is None else times[:, :, 0].T,
+        times=None if ahead.forecasts.times is None else ahead.forecasts.times[:, :, 0].T,
         fitted_steps=np.concatenate([np.full(len(piece), piece[0]) for piece in pieces]),
         level=arguments.level,
-        **vars(_errors(forecasts.mean, actual)),
-        coverage=((forecasts.lower <= actual) & (actual <= forecasts.upper)).sum(axis=(0, 1)) / cells,
-        cells=cells,
-        baselines=BaselineErrors(**{name: _errors(joined("baselines", name), actual) for name in _BASELINES}),
-        forecasts=forecasts,
+        delays=delays,
+        nowcast=scores(-back, 0) if back else None,
         warnings=(),
     )
     return replace(result, warnings=(*_verdicts(result, outcomes), *_hindsight(subject, arguments)))

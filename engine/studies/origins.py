@@ -1,11 +1,13 @@
-"""The steps from which a backtest forecasts."""
+"""The steps from which a backtest forecasts, and what is known at each."""
 
 from bisect import bisect_left
+from dataclasses import replace
 
 import numpy as np
 
+from engine.analysis.arguments import positions
 from engine.data.placement import times_at
-from engine.data.series import Data, Indices
+from engine.data.series import Data, Indices, row_steps
 from engine.errors import InputError
 from engine.methods import check
 from engine.options import FitOptions
@@ -13,6 +15,7 @@ from engine.prepare.checks import filled_lengths
 from engine.studies.requests import BacktestArguments
 
 _USUAL_COUNT = 20
+_LONGEST_DELAY = 12  # a column that is further behind, or by over a tenth of the record, has stopped
 
 
 def origins_of(data: Data, options: FitOptions, arguments: BacktestArguments) -> Indices:
@@ -35,6 +38,27 @@ def origins_of(data: Data, options: FitOptions, arguments: BacktestArguments) ->
             f"`origins`: the steps before {origins[0]:,} cannot be fitted, so start later. {problem}"
         )
     return origins
+
+
+def delays_of(data: Data, arguments: BacktestArguments) -> Indices:
+    """(n,) by how many steps each variable is published late."""
+    asked, delays = arguments.delays, np.zeros(len(data.variables), dtype=np.int64)
+    if isinstance(asked, dict) and asked:
+        delays[positions("delays", list(asked), data.variables)] = list(asked.values())
+    if asked != "auto" or not data.missing_y.any():
+        return delays
+    lengths = filled_lengths(data)
+    back = np.arange(min(_LONGEST_DELAY, int(lengths.max()) // 10) + 1)
+    rows = (data.offsets[:-1] + (lengths - 1 - back[:, None]).clip(0))[:, lengths > 0]
+    return (~np.isnan(data.y[rows])).any(axis=1).argmax(axis=0)
+
+
+def known_at(data: Data, origin: int, delays: Indices) -> Data:
+    """The steps before `origin`, without the cells that were not out yet."""
+    known = data.heads(origin)
+    if not delays.any():
+        return known
+    return replace(known, y=np.where(row_steps(known.lengths)[:, None] < origin - delays, known.y, np.nan))
 
 
 def _spread(data: Data, options: FitOptions, asked: int | str, steps: int, horizon: int) -> Indices:

@@ -37,15 +37,21 @@ class Forecasts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Backtest(Errors):
-    variables: tuple[str, ...]
-    horizons: Indices  # 1 … horizon
-    origins: Indices  # the first step of each forecast
-    times: Times | None  # (N, origins) their stamps
-    fitted_steps: Indices  # (origins,) how many steps the model of each was fitted to
-    level: float
+class Scores(Errors):
+    horizons: Indices  # 1 … horizon; in a nowcast they rise to 0, which is the last row before the origin
     coverage: Array  # (horizon, n) the share of cells inside their interval
     cells: Indices  # (horizon, n)
     baselines: BaselineErrors
     forecasts: Forecasts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backtest(Scores):
+    variables: tuple[str, ...]
+    origins: Indices  # the first step of each forecast
+    times: Times | None  # (N, origins) their stamps
+    fitted_steps: Indices  # (origins,) how many steps the model of each was fitted to
+    level: float
+    delays: Indices  # (n,) the steps before each origin that were hidden
+    nowcast: Scores | None  # of those cells; None if there are none
     warnings: tuple[Notice, ...]

@@ -39,6 +39,11 @@ class BacktestArguments(StudyArguments):
         description="The inputs after an origin: as `recorded`, which takes them as planned, or `held` at their "
         "last values.",
     )
+    delays: Literal["auto", "none"] | dict[str, Annotated[int, Field(ge=0, le=1000)]] = Field(
+        "auto",
+        description="The ragged edge: for each variable, how many of the steps before an origin are not out yet. "
+        "`auto` takes the blanks at the data's own end, up to 12, and `none` hides nothing.",
+    )
     level: float = Field(
         0.9, gt=0, lt=1, description="The share that an interval should hold: between 0 and 1."
     )

@@ -58,6 +58,7 @@ def _kept_sums(outcome: Outcome) -> FittedSums:
         observed=outcome.sample.design.observed,
         parameters=_degrees(outcome),
         penalised=outcome.penalty.weight > 0,
+        noise_is_given=not outcome.options.precision_is_estimated,
     )
 
 

@@ -176,3 +176,27 @@ def test_bad_arguments_are_refused_by_name(arguments, message):
     x, _ = record()
     with pytest.raises(InputError, match=message):
         engine.backtest(engine.fit(x, **VAR), x, **arguments)
+
+
+def test_each_origin_has_the_ragged_edge_of_the_data():
+    y = np.random.default_rng(0).normal(size=(90, 1)).cumsum(axis=0) / 4 + np.random.default_rng(1).normal(
+        size=(90, 3)
+    )
+    y[-1:, 1] = y[-2:, 2] = np.nan
+    options = {"method": "lds", "window": "all", "precision": "full"}
+    fit = engine.fit(y, **options)
+    found = engine.backtest(fit, y, origins=[60, 70])
+    assert found.delays.tolist() == [0, 1, 2] and found.nowcast.horizons.tolist() == [-1, 0]
+    assert found.nowcast.cells.tolist() == [[0, 0, 2], [0, 2, 2]]
+    known = y[:70].copy()
+    known[-1:, 1] = known[-2:, 2] = np.nan
+    by_hand = engine.fit(known, **options)
+    np.testing.assert_allclose(
+        found.nowcast.forecasts.mean[1, 0], engine.smooth(by_hand, known).values[0, -2:]
+    )
+    np.testing.assert_allclose(found.forecasts.upper[1], engine.forecast(by_hand, known, horizon=1).upper)
+    assert found.nowcast.baselines.last_value.bias[1, 2] == pytest.approx(
+        np.mean(y[[57, 67], 2] - y[[59, 69], 2])
+    )
+    assert engine.backtest(fit, y, origins=[60], delays="none").nowcast is None
+    assert engine.backtest(fit, y, origins=[60], delays={"x1": 3}).nowcast.cells.tolist() == [[1, 0, 0]] * 3
