@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 import numpy as np
 from pydantic import ValidationError
 
-from engine.data.placement import Timeline
-from engine.data.series import Data, Series, as_series, listed
+from engine.data.series import Data, Series, as_series, listed, units_of
 from engine.em.options import EmOptions
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
@@ -102,7 +101,9 @@ def run(
     monitor = Monitor(progress, options.timeout)
 
     def again(part: Data) -> "Fit[Any]":
-        return _prepare_and_fit(part, found.options, monitor.within("validating"), found.model, None)[1]
+        # Where the optimum is not unique, a start that has seen the held-out rows would flatter the refit.
+        first = found.model if found.model.kind == "time-variant" else None
+        return _prepare_and_fit(part, found.options, monitor.within("validating"), first, None)[1]
 
     with threads.blas(threaded=False):
         if weights is not None and options.holdout:
@@ -111,7 +112,7 @@ def run(
         prepared, found = _prepare_and_fit(
             split.training if split else data, options, monitor, start, weights
         )
-        result = validated(found, prepared.data, again if weights is None else None, prepared.weights)
+        result = validated(found, prepared, again if weights is None else None)
         result = scored_on(result, split) if split else result
     return replace(result, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
 
@@ -137,30 +138,21 @@ def _prepare_and_fit(
     data: Data, options: FitOptions, monitor: Monitor, start: "Model | None", weights: Any
 ) -> tuple["Prepared", "Fit[Any]"]:
     from engine.prepare import prepare
+    from engine.prepare.returning import as_family_start, in_record_terms
 
     family, prepared = METHODS[options.method].family, prepare(data, options, weights)
-    family.check(prepared.data, options)
-    if start is not None and (start.variables, start.inputs) != (data.variables, data.inputs):
-        start = None
-    found = family.fit(prepared, prepared.settle(options), monitor, start)
-    timeline = Timeline.of(prepared.data)
-    model = replace(
-        found.model,
-        preparation=prepared.record,
-        columns=data.columns,
-        input_columns=data.input_columns,
-        timeline=timeline,
-        sample_time=timeline.sample_time,
-    )
-    warnings, details = prepared.notices + found.diagnostics.warnings, found.diagnostics.details
-    diagnostics = replace(found.diagnostics, warnings=warnings, details=details and details.dated(timeline))
-    return prepared, replace(found, model=model, diagnostics=diagnostics)
+    settled = prepared.settle(options)
+    family.check(prepared.data, settled)
+    found = family.fit(prepared, settled, monitor, as_family_start(start, prepared))
+    return prepared, in_record_terms(found, prepared)
 
 
 def check(data: Data, options: FitOptions) -> None:
     """Raise InputError if these options cannot be fitted to these data. Costs about one pass over them."""
     from engine.prepare.prepared import screen
+    from engine.prepare.transforms import asked_transforms
 
+    asked_transforms(data, options)
     if not _holdout(data, options):
         METHODS[options.method].family.check(screen(data)[0], options)
 
@@ -168,7 +160,7 @@ def check(data: Data, options: FitOptions) -> None:
 def _holdout(data: Data, options: FitOptions) -> "Split | None":
     """The split that `holdout` asks for, once the part to fit is known to be enough."""
     from engine.prepare.prepared import screen
-    from engine.validate.splits import asked_split, units_of
+    from engine.validate.splits import asked_split
 
     if options.unit is not None:
         units_of(data, options.unit)  # refuses an unknown label
@@ -188,6 +180,8 @@ def memory_needed(data: Data, options: FitOptions) -> int:
 
     cut = screen(data)[0]
     held = sum(each.y.nbytes + each.u.nbytes for each in ([data] if cut is data else [data, cut]))
+    if not options.follows_paper or options.transform or options.noise or options.center == "series":
+        held += 3 * cut.y.nbytes  # the preparation's copies
     return held + METHODS[options.method].family.memory_needed(cut, options)
 
 

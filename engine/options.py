@@ -10,6 +10,7 @@ Weight = Annotated[float, Field(ge=0, le=1e100)]
 Penalty = Auto | Weight | Annotated[list[Weight], Field(min_length=1, max_length=200)]
 Tolerance = Annotated[float, Field(gt=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Transform = Literal["auto", "none", "log", "sqrt", "difference", "log-difference", "sqrt-difference"]
 
 # For `Field(json_schema_extra=MAIN)`: front ends show these options first and fold the rest away.
 MAIN: dict = {"x-main": True}
@@ -36,10 +37,21 @@ class FitOptions(Options):
     inputs: list[str] = Field(
         [], description="The columns that drive the system and are not modelled.", json_schema_extra=MAIN
     )
-    center: Literal["auto", "step", "global", "none"] = Field(
+    transform: Transform | dict[str, Transform] | None = Field(
+        None,
+        description="What to model: `none`, `log`, `sqrt`, `difference`, `log-difference`, `sqrt-difference`, `auto`, "
+        "or an object that gives one of these for some variables. By default `auto`, or `none` for `lds` and when "
+        "`lambda` is a number.",
+    )
+    center: Literal["auto", "step", "global", "series", "none"] = Field(
         "auto",
-        description="The mean to take off: one for each `step`, one `global` mean, or `none`. `auto` is "
-        "`step` for a time-variant fit of 10 or more series with no inputs, else `global`.",
+        description="The mean to take off: one for each `step`, one `global` mean, a level for each `series` or "
+        "`unit` as well, or `none`. `auto` chooses on held-out series.",
+    )
+    noise: Literal["auto", "gaussian", "student"] | None = Field(
+        None,
+        description="`gaussian`; `student`, which sets wild cells aside and gives intervals heavy tails; or `auto`. "
+        "By default `auto`, or `gaussian` for `lds` and when `lambda` is a number.",
     )
     standardize: bool = Field(
         True, description="true or false: fit each variable in units of its spread. Penalties use them too."
@@ -62,6 +74,11 @@ class FitOptions(Options):
         None, gt=0, le=1e9, description="Seconds, above 0, after which the fit is stopped and fails."
     )
     seed: Seed = Field(0, description="A whole number, 0 or more, for any random choice in the fit.")
+
+    @property
+    def follows_paper(self) -> bool:
+        """Whether the objective is a paper's own, so that no default may change the data or the model."""
+        return self.method == "lds" or isinstance(getattr(self, "lambda_", None), float)
 
     def follows_steps(self, series: float) -> bool:
         """Whether, with so many series, each step by default has parameters of its own."""

@@ -96,7 +96,9 @@ class Residuals:
     excess_kurtosis: Array
     normality_p: Array  # Jarque-Bera; small where the errors are not Gaussian
     # (variables, inputs), and None without inputs:
-    input_correlation: Array | None = None  # the strongest between an error and an input at or before its step
+    input_correlation: Array | None = (
+        None  # the strongest between an error and an input at or before its step
+    )
     input_lag: Array | None = None  # in steps, at which that is
     input_p: Array | None = None  # small where the model misses some of the input's effect
 
@@ -121,6 +123,10 @@ class Details:
         """With the stamps of any steps that it names."""
         return self
 
+    def shifted(self, steps: int) -> Self:
+        """With any steps that it names numbered so much higher."""
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class TimeVariantDetails(Details):
@@ -131,6 +137,9 @@ class TimeVariantDetails(Details):
     def dated(self, timeline: Timeline) -> Self:
         points = tuple(replace(point, time=timeline.time(point.step)) for point in self.change_points)
         return replace(self, change_points=points)
+
+    def shifted(self, steps: int) -> Self:
+        return replace(self, change_points=tuple(replace(p, step=p.step + steps) for p in self.change_points))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +183,7 @@ class Diagnostics:
     nonzeros: int  # in the penalised array: `Delta` for st-lds, else `A`
     sparsity: float  # its share of zeros
     warnings: tuple[Notice, ...] = ()
+    choices: tuple[str, ...] = ()  # what was chosen, as sentences; the preparation adds its own
     free_parameters: int | None = None  # None where AIC and BIC would mean nothing
     parameter_share: Array | None = None  # (n,) parameters for each fitted value; None where noise is given
     criterion: str | None = None  # what `path` measures, in words

@@ -64,7 +64,7 @@ def forecast(
             kind.numbers_to_smooth(model, data)
             + count * horizon * 20 * (n + model.A.shape[-1]) * model.A.shape[-2]
         )
-    ensure_room(work + kind.numbers_needed(model, data, 0), reply, memory_limit, advice)
+    ensure_room(work + kind.numbers_needed(applied.model, data, 0), reply, memory_limit, advice)
     start = None if start is None else whole("start", start, 1, data.steps)
     filled = applied.unpadded()
     # A `start` among blank rows that end every series can only mean that they are a gap.

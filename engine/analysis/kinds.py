@@ -5,8 +5,9 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from engine.analysis import state_space, time_variant
+from engine.analysis import lagged, state_space, time_variant
 from engine.analysis.moments import Moments, Smoothing
+from engine.analysis.working import LaggedModel
 from engine.data.series import Array, Data, Indices
 from engine.data.stretches import Stretches
 from engine.models import Model, TimeVariantModel
@@ -55,4 +56,6 @@ class Kind(Protocol):
 
 
 def kind_of(model: Model) -> Kind:
+    if isinstance(model, LaggedModel):
+        return cast(Kind, lagged)
     return cast(Kind, time_variant if isinstance(model, TimeVariantModel) else state_space)

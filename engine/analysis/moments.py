@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from engine.data.series import Array, Data
 from engine.models import Model
+
+# A square counts for at most this many of the mean: one wild error must not set every interval.
+WILD_SQUARE = 9.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,14 @@ class Smoothing:
 def quantile(level: float) -> float:
     """The half width, in standard deviations, of a Gaussian's central interval that holds `level`."""
     return float(-ndtri((1 - level) / 2))
+
+
+def student_quantile(level: float, degrees: float) -> float:
+    """Likewise for a t distribution, in units of the root mean square of errors that count for at most 3 of it."""
+    squares, mean = stdtrit(degrees, (np.arange(500) + 500.5) / 1000) ** 2, degrees / (degrees - 2)
+    for _ in range(8):
+        mean = np.minimum(squares, WILD_SQUARE * mean).mean()
+    return float(-stdtrit(degrees, (1 - level) / 2) / np.sqrt(mean))
 
 
 def centred_inputs(model: Model, u: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from engine.analysis import bands
+from engine.analysis.applied import responded, unit_impulses
 from engine.analysis.arguments import (
     Fitted,
     ensure_room,
@@ -160,7 +161,7 @@ def _notices(model: Model, impulses: Impulses) -> list[Notice]:
 def _response(model: Model, impulses: Impulses, of_states: bool, noise: Array | None = None) -> Array:
     response = kind_of(model).impulse(model, impulses.horizon, impulses.start, impulses.of_inputs)
     if impulses.order is None:
-        return _in_levels(model, response[:, :, impulses.sources])
+        return responded(model, response[:, :, impulses.sources]) * _sizes(model, impulses)
     if isinstance(model, TimeVariantModel):
         noise = _noise(model) if noise is None else noise
     elif of_states:
@@ -168,11 +169,13 @@ def _response(model: Model, impulses: Impulses, of_states: bool, noise: Array | 
     else:  # a one-step error moves the variables at once, and the state a step later
         gain, noise = _innovations(model)
         response = np.concatenate([np.eye(len(noise))[None], response[:-1] @ gain])
-    return _in_levels(model, response @ _impact(noise, impulses.order)[:, impulses.sources])
+    return responded(model, response @ _impact(noise, impulses.order)[:, impulses.sources])
 
 
-def _in_levels(model: Model, response: Array) -> Array:
-    return response
+def _sizes(model: Model, impulses: Impulses) -> Array | float:
+    """Of the impulses, to the family."""
+    of_variables = isinstance(model, TimeVariantModel) and not impulses.of_inputs and impulses.order is None
+    return unit_impulses(model)[impulses.sources] if of_variables else 1.0
 
 
 def _impact(noise: Array, order: Indices) -> Array:
@@ -220,5 +223,5 @@ def _bounds(
     coefficients = Coefficients(model, model.sums)
     ensure_room(bands.numbers_needed(coefficients, impulses, draws), 0, limit, "Lower `draws` or `horizon`.")
     return bands.drawn_bounds(
-        coefficients, impulses, level, draws, random, lambda each: _in_levels(model, each)
-    )
+        coefficients, impulses, level, draws, random, lambda each: responded(model, each)
+    ) * _sizes(model, impulses)

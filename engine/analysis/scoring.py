@@ -13,7 +13,6 @@ from engine.analysis.moments import Moments
 from engine.analysis.records import Score
 from engine.data.series import Data, Indices, row_steps
 from engine.errors import InputError
-from engine.models import mean_at
 from engine.result import Notice
 from engine.scores import Accuracy, AccuracyAhead, Baselines
 
@@ -50,13 +49,13 @@ def score(
     )
 
     (one_step, k_step), simulation = scorer.ahead(asked), scorer.simulation()
-    earlier = kind.log_likelihood(model, data.heads(start)) if start else 0.0
+    earlier = applied.log_likelihood(start) if start else 0.0
     # The own AR learns from the steps before `start` if they are the greater part, and else from all.
     past = applied.observed.heads(start if 2 * start >= data.steps else data.steps)
     return Score(
         variables=model.variables,
         origin=applied.origin,
-        log_likelihood=kind.log_likelihood(model, data) - earlier,
+        log_likelihood=applied.log_likelihood() - earlier,
         skipped_steps=scorer.first,
         one_step=one_step,
         k_step=k_step,
@@ -113,7 +112,7 @@ class Scorer:
     def baselines(self, past: Data) -> Baselines:
         """The own AR is fitted to `past`."""
         data, scored = self._applied.observed, self._steps >= self.first
-        mean = mean_at(self._applied.model.mean, self._steps)
+        mean = self._applied.typical(self._steps)
         last = np.roll(carried_forward(data, np.full(len(data.variables), np.nan)), 1, axis=0)
         return Baselines(
             mean=accuracy_of_guess(data.y, scored, mean),

@@ -208,6 +208,20 @@ class Data:
         return replace(self, y=self.y[rows], u=self.u[rows], lengths=lengths, axis=axis)
 
 
+def units_of(data: Data, unit: str | None) -> Indices:
+    """(N,) each series' unit, numbered in the order of first appearance. By default a series is its own."""
+    if unit is None:
+        return np.arange(len(data.lengths))
+    if unit not in data.labels:
+        known = f"Their labels are {listed(list(data.labels))}." if data.labels else "They have no labels."
+        raise InputError(
+            f"`unit`: the data have no label {unit[:60]!r}. {known} A label is a column that is constant within "
+            "each series."
+        )
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in data.labels[unit]])
+
+
 def count_missing(values: Array, lengths: Indices, names: Sequence[str]) -> Indices:
     """Missing cells by column, in one pass that also refuses values too large to compute with."""
     missing = np.zeros(values.shape[1], dtype=np.int64)

@@ -1,16 +1,23 @@
-"""From data and options to what every family starts from."""
+"""From data and options to what every family starts from: map → wild cells → levels → difference → scaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from engine.data.preparation import Preparation, Scaling
-from engine.data.series import Data, row_steps
+from engine.data.preparation import Memory, Preparation, Scaling
+from engine.data.series import Array, Data, listed, row_steps
 from engine.data.weights import Weights, weights_of, with_zeros_blank
+from engine.errors import InputError
+from engine.models import mean_at
 from engine.options import FitOptions
 from engine.prepare.checks import data_notices, filled_lengths, refuse_empty_columns
-from engine.prepare.scaling import measure
+from engine.prepare.filters import composed, differences, filter_of, filtered, spacings
+from engine.prepare.levels import has_levels, without_levels
+from engine.prepare.maps import mapped, maps_of
+from engine.prepare.scaling import measure, shares_a_course
+from engine.prepare.transforms import settled_transforms
+from engine.prepare.wild import without_wild_cells
 from engine.result import Notice
 
 Options = TypeVar("Options", bound=FitOptions)
@@ -18,10 +25,14 @@ Options = TypeVar("Options", bound=FitOptions)
 
 @dataclass(frozen=True)
 class Prepared:
-    data: Data  # without padding, and still in its own units: a family applies the scalings as it reads
+    data: Data  # what a family fits, not yet scaled. Its step 0 is step `record.lead` of `observed`.
     weights: Weights | None
     record: Preparation
     notices: tuple[Notice, ...]
+    observed: Data  # as they were given, without padding
+    unfiltered: Data  # row for row with `observed`
+    transforms: tuple[str, ...]  # of each variable
+    standardize: bool
 
     @property
     def y(self) -> Scaling:
@@ -37,26 +48,96 @@ class Prepared:
         return len(self.data.y) if self.weights is None else float(self.weights.rows.sum())
 
     def settle(self, options: Options) -> Options:
-        """The options with the choices that were made here."""
-        columns = {"variables": list(self.data.variables), "inputs": list(self.data.inputs)}
-        return options.model_copy(update={"center": self.record.center, **columns})
+        """The options with the choices that were made here. To a family, `center` is the mean that series share."""
+        names = dict(zip(self.data.variables, self.transforms, strict=True))
+        chosen = {
+            "variables": list(self.data.variables),
+            "inputs": list(self.data.inputs),
+            "transform": names if len(set(self.transforms)) > 1 else self.transforms[0],
+            "center": self.record.center,
+            "noise": "gaussian" if self.record.tails is None else "student",
+        }
+        return options.model_copy(update=chosen)
+
+    def remembering(self, lags: Any, weights: Array) -> "Prepared":
+        """With each column's own memory taken off too: `weights` (lags, n) on these `lags` of `data`."""
+        used = weights.any(axis=1)
+        if not used.any():
+            return self
+        memory, before = (np.asarray(lags, dtype=np.int64)[used], weights[used]), self.record.filter
+        whole = memory if before is None else composed((before.lags, before.weights), memory)
+        spacing = np.zeros(weights.shape[1], dtype=np.int64) if before is None else before.spacing
+        own = Memory(*memory, about=np.nanmean(self.data.y, axis=0))
+        data = filtered(self.data, *memory, about=own.about)
+        refuse_empty_columns(data)
+        by_row = _from_step(self.weights, self.data, int(memory[0][-1]), data)
+        record = replace(
+            self.record,
+            filter=replace(filter_of(self.unfiltered, *whole, spacing), memory=own),
+            **_scalings(data, self.record.center, self.standardize, by_row),
+        )
+        return replace(self, data=data, weights=by_row, record=record)
 
 
 def prepare(data: Data, options: FitOptions, weights: Any = None) -> Prepared:
     """`weights` has a number for each row of `data`; `engine.data.weights` says what they mean."""
     rows = len(data.y)
-    data, weights = screen(data, weights)
+    observed, weights = screen(data, weights)
+    lowest = _lowest(observed)
+    names = settled_transforms(observed, options, lowest)
+    maps, differenced = maps_of(observed, names), np.array([name.endswith("difference") for name in names])
+    data = observed if maps is None else replace(observed, y=mapped(maps, observed.y))
+
+    tails, levels, chooses = None, None, not options.follows_paper
+    if options.noise == "student" or (options.noise in ("auto", None) and _finds_wild_cells(data, options)):
+        data, tails = without_wild_cells(data, observed, always=options.noise == "student")
     center = center_for(data, options, weights)
-    by_row = None if weights is None else weights.rows
-    # Inputs are never centred by step: an input that every series shares would vanish.
-    input_center = "none" if center == "none" else "global"
+    if options.center == "series" or (options.center == "auto" and chooses and len(data.lengths) > 1):
+        shared = measure(data.y, data.offsets, center, False).mean
+        if options.center == "series" or (not data.inputs and has_levels(data, shared, options.unit)):
+            data, levels = without_levels(data, shared, options.unit, differenced)
+
+    unfiltered, lag_filter = data, None
+    if differenced.any():
+        spacing = spacings(observed) * differenced
+        lag_filter = filter_of(data, *differences(spacing), spacing)
+        data = filtered(data, lag_filter.lags, lag_filter.weights)
+        _refuse_lone_values(data)
+        weights = _from_step(weights, unfiltered, int(lag_filter.lags[-1]), data)
     record = Preparation(
-        padding=rows - len(data.y),
+        padding=rows - len(observed.y),
+        non_negative=lowest >= 0 if (lowest >= 0).any() else None,
+        maps=maps,
+        tails=tails,
+        levels=levels,
+        filter=lag_filter,
         center=center,
-        variables=measure(data.y, data.offsets, center, options.standardize, by_row),
-        inputs=measure(data.u, data.offsets, input_center, options.standardize, by_row),
+        **_scalings(data, center, options.standardize, weights),
     )
-    return Prepared(data, weights, record, tuple(data_notices(data, record)))
+    notices = tuple(data_notices(observed, record))
+    return Prepared(data, weights, record, notices, observed, unfiltered, tuple(names), options.standardize)
+
+
+def prepared_alike(record: Preparation | None, mapped_data: Data, origin: int) -> Data:
+    """Data that begin at step `origin`, and are mapped already, after the other steps that a fit's own data took."""
+    data = mapped_data
+    if record is None:
+        return data
+    if record.tails is not None:
+        data = without_wild_cells(data, data, always=True)[0]
+    if (levels := record.levels) is not None:
+        shared = mean_at(levels.mean, origin + np.arange(data.steps))
+        kept = (
+            np.zeros(len(data.variables), dtype=bool) if record.filter is None else record.filter.spacing > 0
+        )
+        data = without_levels(data, shared, levels.unit if levels.unit in data.labels else None, kept)[0]
+    if (lag_filter := record.filter) is None:
+        return data
+    if lag_filter.spacing.any():
+        data = filtered(data, *differences(lag_filter.spacing))
+    if lag_filter.memory is not None:
+        data = filtered(data, lag_filter.memory.lags, lag_filter.memory.weights, lag_filter.memory.about)
+    return data
 
 
 def screen(data: Data, weights: Any = None) -> tuple[Data, Weights | None]:
@@ -78,6 +159,45 @@ def series_count(data: Data, weights: Weights | None) -> float:
 
 
 def center_for(data: Data, options: FitOptions, weights: Weights | None = None) -> str:
-    if options.center != "auto":
+    """The mean that all series share."""
+    if options.center not in ("auto", "series"):
         return options.center
-    return "step" if options.follows_steps(series_count(data, weights)) and not data.inputs else "global"
+    if data.inputs:  # a course that inputs drive is theirs to explain
+        return "global"
+    if options.center == "auto" and options.follows_paper:
+        return "step" if options.follows_steps(series_count(data, weights)) else "global"
+    return "step" if shares_a_course(data, None if weights is None else weights.rows) else "global"
+
+
+def _finds_wild_cells(data: Data, options: FitOptions) -> bool:
+    """A leap that an input caused would pass for a wild cell."""
+    return not data.inputs and (options.noise == "auto" or not options.follows_paper)
+
+
+def _lowest(data: Data) -> Array:
+    """(n,) each column's least value, or any that is below 0. Most data show one in their first rows."""
+    lowest = np.fmin.reduce(data.y[:64], axis=0)
+    return lowest if (lowest < 0).all() else np.fmin.reduce(data.y, axis=0)
+
+
+def _scalings(data: Data, center: str, standardize: bool, weights: Weights | None) -> dict[str, Any]:
+    by_row = None if weights is None else weights.rows
+    # Inputs are never centred by step: an input that every series shares would vanish.
+    input_center = "none" if center == "none" else "global"
+    return {
+        "variables": measure(data.y, data.offsets, center, standardize, by_row),
+        "inputs": measure(data.u, data.offsets, input_center, standardize, by_row),
+    }
+
+
+def _from_step(weights: Weights | None, data: Data, step: int, rest: Data) -> Weights | None:
+    return None if weights is None else weights_of(rest, weights.rows[row_steps(data.lengths) >= step])
+
+
+def _refuse_lone_values(differenced: Data) -> None:
+    if empty := [
+        differenced.variables[i] for i in np.flatnonzero(differenced.missing_y == len(differenced.y))
+    ]:
+        raise InputError(
+            f"`transform`: no two values of {listed(empty)} adjoin, so it has no differences. Use `none`."
+        )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from engine.data.preparation import Scaling
-from engine.data.series import Array, Indices, read_only, row_steps
+from engine.data.series import Array, Data, Indices, read_only, row_steps
 from engine.numerics.compiled import kernel
 from engine.prepare.drift import along_trend
 
@@ -44,6 +44,18 @@ def measure(
     flat = spread <= 1e-14 * np.abs(pooled)
     spread[flat] = np.where(pooled[flat] == 0, 1.0, np.abs(pooled[flat]))
     return Scaling(mean, spread, spread if standardize else np.ones_like(spread), flat)
+
+
+def shares_a_course(data: Data, weights: Array | None) -> bool:
+    """Whether the other series' mean at each step is nearer to a series than their mean over all steps."""
+    series = (len(data.y) if weights is None else weights.sum()) / data.steps
+    if len(data.lengths) < 2 or series < FEW_SERIES:
+        return False
+    by_step, pooled = (measure(data.y, data.offsets, each, False, weights) for each in ("step", "global"))
+    if not (varies := ~by_step.flat).any():
+        return not pooled.flat.all()
+    # Leaving a series out of a mean of N puts it N / (N − 1) times as far away.
+    return bool(np.log(by_step.spread / pooled.spread * series / (series - 1))[varies].mean() < 0)
 
 
 @kernel

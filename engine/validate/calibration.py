@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.moments import Moments
+from engine.analysis.moments import WILD_SQUARE, Moments
 from engine.data.series import Array, Data
 from engine.result import Fit
 
@@ -20,7 +20,6 @@ _NEGLIGIBLE_SHARE = 0.05
 _INTERPOLATING_SHARE = 0.75
 _ROWS_FOR_A_STEP = 8  # of horizon, since errors that overlap say less
 _SURE = 2.0  # standard errors by which held-out errors must depart from those expected, to count
-_WILD = 9.0  # a square counts for at most this many of the mean: one wild error must not set every interval
 # Fitting flatters the errors h steps ahead by its one-step factor to the power h^−0.4, as simulations show.
 _FADING = 0.4
 _MOST_OPTIMISM = 50.0  # beyond it, the fit all but interpolates, and its errors say nothing
@@ -109,14 +108,14 @@ def _log_means(squares: Array) -> tuple[Array, Array]:
     squares, count = np.where(seen, squares, 0.0), seen.sum(axis=0)
     mean = squares.sum(axis=0) / count
     for _ in range(3):
-        mean = np.minimum(squares, _WILD * mean).sum(axis=0) / count
+        mean = np.minimum(squares, WILD_SQUARE * mean).sum(axis=0) / count
     # The logarithm of a mean of c squared Gaussians is too low by 1 / c.
     return np.where((mean > 1e-6) & (count >= 4), np.log(mean) + 1 / count, np.nan), 2 / count
 
 
 def _pooled_chance(squares: Array, logs: Array) -> float:
     """The variance by chance of the mean of `logs`. Variables whose errors go together count as fewer."""
-    relative = np.minimum(squares / np.exp(logs), _WILD) - 1
+    relative = np.minimum(squares / np.exp(logs), WILD_SQUARE) - 1
     seen = np.isfinite(relative)
     by_row = np.where(seen, relative, 0.0).sum(axis=1)
     return float(by_row @ by_row / max(int(seen.sum()), 1) ** 2)

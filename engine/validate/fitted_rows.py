@@ -16,6 +16,8 @@ from engine.analysis.stability import instability, spectrum
 from engine.data.series import Array, Data, row_steps
 from engine.data.weights import Weights
 from engine.models import Model, TimeVariantModel
+from engine.prepare import Prepared
+from engine.prepare.returning import as_family_model
 from engine.result import Fit
 from engine.validate.calibration import by_fitted_rows, squares_of
 
@@ -33,14 +35,15 @@ _WORK, _FEWEST_MATRICES = 1e7, 12
 
 
 @np.errstate(all="ignore")
-def with_checks(fit: Fit[Any], data: Data, calibrated: bool, weights: Weights | None = None) -> Fit[Any]:
+def with_checks(fit: Fit[Any], prepared: Prepared, calibrated: bool) -> Fit[Any]:
     """Add stability, the information criteria and tests of the errors, and calibrate unless that is done."""
-    applied, n = Applied(fit.model, data, 0), len(data.variables)
+    data, weights, n = prepared.data, prepared.weights, len(fit.model.variables)
+    applied = Applied(replace(as_family_model(fit.model), preparation=None), data, 0)
     kind, model = applied.kind, applied.model
     # The eigenvalues of a large matrix cost as much as least squares on a few hundred rows for each.
     size, direct = model.A.shape[-1], fit.diagnostics.stop_reason == "direct"
     with_poles = not direct or size <= _CHEAP_POLES or len(data.y) >= _ROWS_FOR_A_POLE * size
-    found = spectrum(fit.model, data.steps, complete=False, with_poles=with_poles)
+    found = spectrum(fit.model, prepared.observed.steps, complete=False, with_poles=with_poles)
     given, columns = kind.given_steps(model), evenly(n, _MOST_VARIABLES)
     rows = min(max(_CELLS // n, int(len(data.y) * _SHARE), _FEWEST_ROWS), _MOST_ROWS)
     stretches = kind.sample(model, applied.data, rows)
@@ -52,7 +55,7 @@ def with_checks(fit: Fit[Any], data: Data, calibrated: bool, weights: Weights | 
 
     patterned = any(notice.code == "autocorrelated_residuals" for notice in examined.warnings)
     if not calibrated and _may_grow_wrongly(fit, data, patterned, errors):
-        fit = _calibrated_ahead(fit, data)
+        fit = _calibrated_ahead(fit, prepared.observed)
 
     own = fit.diagnostics.warnings
     codes, added = {notice.code for notice in own}, (*instability(found, data.steps), *examined.warnings)

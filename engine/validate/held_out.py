@@ -11,9 +11,9 @@ from engine.analysis.applied import Applied
 from engine.analysis.moments import Moments
 from engine.analysis.scoring import Scorer
 from engine.data.series import Array, Data, row_steps
-from engine.data.weights import Weights
 from engine.errors import FitError, FitTimeoutError, InputError
 from engine.models import Model, TimeVariantModel
+from engine.prepare import Prepared
 from engine.result import Fit, Notice
 from engine.scores import Validation
 from engine.validate.calibration import by_held_out_rows, expected, squares_of
@@ -30,13 +30,11 @@ _BASELINES = {
 _LEAST_LOSS = 0.02
 
 
-def validated(
-    fit: Fit[Any], data: Data, refit: Callable[[Data], Fit[Any]] | None, weights: Weights | None = None
-) -> Fit[Any]:
+def validated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
     """Calibrate and check a family's fit. `refit` fits its settled options to a part of the data."""
     wanted = fit.diagnostics.path is not None if fit.options.calibrate == "auto" else fit.options.calibrate
     fit = expected(replace(fit, options=fit.options.model_copy(update={"calibrate": wanted})))
-    if wanted and refit and (split := own_split(data, fit.options.unit)) is not None:
+    if wanted and refit and (split := own_split(prepared.observed, fit.options.unit)) is not None:
         try:
             validation, squares = _judge(
                 expected(refit(split.training)).model, split, _steady_until(fit, split)
@@ -44,11 +42,11 @@ def validated(
         except FitTimeoutError:
             raise
         except (InputError, FitError):  # the rest of the data are too few for these options
-            return with_checks(fit, data, calibrated=False)
+            return with_checks(fit, prepared, calibrated=False)
         fit = _reported(fit, validation)
         if fit.diagnostics.parameter_share is not None and (calibrated := by_held_out_rows(fit, squares)):
-            return with_checks(calibrated, data, calibrated=True)
-    return with_checks(fit, data, calibrated=False, weights=weights)
+            return with_checks(calibrated, prepared, calibrated=True)
+    return with_checks(fit, prepared, calibrated=False)
 
 
 def scored_on(fit: Fit[Any], split: Split) -> Fit[Any]:
@@ -62,7 +60,7 @@ def scored_on(fit: Fit[Any], split: Split) -> Fit[Any]:
 @np.errstate(all="ignore")
 def _judge(model: Model, split: Split, until: int) -> tuple[Validation, dict[int, Array]]:
     """The validation, and the calibration's squares over the held-out steps before `until`."""
-    history = _HISTORY + (model.lags if isinstance(model, TimeVariantModel) else 0)
+    history = _HISTORY + (model.layout.reach if isinstance(model, TimeVariantModel) else 0)
     origin = max(split.start - history, 0)
     applied = Applied(model, split.tested.from_step(origin) if origin else split.tested, origin)
     wanted, squares = row_steps(applied.data.lengths) + origin < until, {}

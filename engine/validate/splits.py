@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.data.series import Data, Indices, listed
+from engine.data.series import Data, Indices, units_of
 from engine.errors import InputError
 
 # What a tuned fit sets aside to validate itself: this share, up to this many rows, of whole units if enough.
@@ -27,20 +27,6 @@ class Split:
     @property
     def rows(self) -> int:
         return int(np.maximum(self.tested.lengths - self.start, 0).sum())
-
-
-def units_of(data: Data, unit: str | None) -> Indices:
-    """(N,) each series' unit, numbered in the order of first appearance. By default a series is its own."""
-    if unit is None:
-        return np.arange(len(data.lengths))
-    if unit not in data.labels:
-        known = f"Their labels are {listed(list(data.labels))}." if data.labels else "They have no labels."
-        raise InputError(
-            f"`unit`: the data have no label {unit[:60]!r}. {known} A label is a column that is constant within "
-            "each series."
-        )
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in data.labels[unit]])
 
 
 def asked_split(data: Data, holdout: float, unit: str | None) -> Split:

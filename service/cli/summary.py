@@ -31,6 +31,8 @@ def _lines(outcome: Outcome, result: dict[str, Any], saved: list[str]) -> Iterat
     yield "Columns", "; ".join(f"{role}: {_some(dataset.layout[role])}" for role in roles)
     yield "Inputs", _some(options["inputs"])
     yield "Model", f"{options['method']}: {', '.join(chosen)}"
+    for index, sentence in enumerate(diagnostics.get("choices", ())):
+        yield "" if index else "Choices", sentence
     yield "Outcome", _stop(diagnostics)
     yield "Log-likelihood", _number(result["loss"]["log_likelihood"], digits=8)
     if "lambda" in options:

@@ -81,7 +81,7 @@ def smooth_states(model: StateSpaceModel, data: Data) -> Smoothed:
 def smooth_cells(model: StateSpaceModel, data: Data) -> Cells:
     """Fill the gaps. Where noises are correlated, the other cells also tell of a missing cell's noise."""
     d, missing = len(model.A), np.isnan(data.y)
-    whole = model if _is_wide(model) or not missing.any() else _with_noise_as_state(model)
+    whole = model if _is_wide(model) or not missing.any() else with_noise_as_state(model)
     states = smooth_states(whole, data).smoothed
     values = np.where(missing, states.means @ whole.C.T + baseline(model, data), data.y)
     variances = np.where(missing, states.variances(whole.C) + whole.R.diagonal(), 0.0)
@@ -174,7 +174,7 @@ def _unwhiten(forward: Forward, z: Array) -> Array:
     return shift
 
 
-def _with_noise_as_state(model: StateSpaceModel) -> StateSpaceModel:
+def with_noise_as_state(model: StateSpaceModel) -> StateSpaceModel:
     """The same model with the state (x, e), where v = Z e and e ~ N(0, I), so that y has no noise of its own."""
     (p, d), (R, S) = model.C.shape, dense_noise(model)
     Z = square_root.root(R)
