@@ -61,7 +61,7 @@ def forecast(
     advice = "Lower `horizon`, or forecast one `series` at a time."
     if given:  # the smoother holds the covariances of each blank row
         work += (
-            kind.numbers_to_smooth(model, data)
+            kind.numbers_to_smooth(applied.model, data)
             + count * horizon * 20 * (n + model.A.shape[-1]) * model.A.shape[-2]
         )
     ensure_room(work + kind.numbers_needed(applied.model, data, 0), reply, memory_limit, advice)
