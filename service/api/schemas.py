@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 import engine
 from engine.data.time import Times
-from service.readers import Layout, ReadOptions
+from service.readers import Layout, ReadOptions, Suggestion
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Nested = Annotated[list, WithJsonSchema({"type": "array", "items": {"type": ["number", "null", "array"]}})]
@@ -98,6 +98,10 @@ class Appended(BaseModel):
     revised_cells: int = Field(description="Cells that had another value.")
 
 
+class UploadWarning(Message):
+    suggestions: list[Suggestion] = Field([], description="Other sets of options that read the file.")
+
+
 class Dataset(BaseModel):
     id: str
     name: str | None
@@ -109,7 +113,7 @@ class Dataset(BaseModel):
         description="The columns that are constant within each series, with the values of the first 1,000 series."
     )
     layout: Layout
-    warnings: list[Message]
+    warnings: list[UploadWarning]
     synthetic: engine.SyntheticOptions | None = Field(description="How it was generated, if it was.")
     after: Appended | None = Field(description="What it changed in the dataset that it extends, if any.")
     created_at: datetime

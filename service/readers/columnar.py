@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from engine.data.frames.columns import Columns, from_frame
+from engine.data.frames.conversion import from_arrow
 from engine.data.frames.errors import ReadError
 from engine.data.frames.reading import Reading
 from engine.data.series import listed
@@ -17,28 +18,41 @@ _PERIOD_MONTHS = {"M": 1, "Q": 3, "Y": 12, "A": 12}
 _PERIOD_SECONDS = {"s": 1, "min": 60, "h": 3600, "D": 86_400, "W": 7 * 86_400}
 
 
-def read_parquet(path: Path, reading: Reading) -> Columns:
-    return _collect(pl.scan_parquet(path, glob=False, hive_partitioning=False), reading)
-
-
-def read_arrow(path: Path, reading: Reading) -> Columns:
+def read_columnar(path: Path, reading: Reading) -> Columns:
+    """polars is much the quicker on wide tables, but lacks some types and encodings that pyarrow writes."""
     with path.open("rb") as file:
-        is_stream = file.read(6) != b"ARROW1"
-    if is_stream:  # a stream does not state its length, so it is read only as far as the limit
+        is_stream = file.read(4) == b"\xff" * 4
+    try:
+        if reading.layout.format == "parquet":
+            return _collect(pl.scan_parquet(path, glob=False, hive_partitioning=False), reading)
+        if not is_stream:
+            return _collect(pl.scan_ipc(path, glob=False, hive_partitioning=False), reading)
+        # A stream does not state its length, so it is read only as far as the limit.
         most_rows = reading.limits.max_cells // pl.read_ipc_stream(path, n_rows=0).width + 1
         return _collect(pl.read_ipc_stream(path, n_rows=most_rows).lazy(), reading)
-    return _collect(pl.scan_ipc(path, glob=False, hive_partitioning=False), reading)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        reading.warnings.clear()
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+
+    source = pa.ipc.open_stream(path) if is_stream else ds.dataset(path, format=reading.layout.format)
+    batches, cells, size = [], 0, 0
+    for batch in source if is_stream else source.to_batches():
+        reading.allow_cells(cells := cells + batch.num_rows * batch.num_columns, "The file holds at least")
+        reading.allow_unpacked(size := size + batch.nbytes)
+        batches.append(batch)
+    return _collect(from_arrow(pa.Table.from_batches(batches, source.schema)).lazy(), reading)
 
 
 def _collect(table: pl.LazyFrame, reading: Reading) -> Columns:
     schema = table.collect_schema()
-    if nested := [name for name, dtype in schema.items() if dtype.is_nested() or dtype == pl.Binary]:
+    if nested := [name for name, dtype in schema.items() if _is_no_number(dtype)]:
         if len(nested) == len(schema):
             raise ReadError(
-                f"The columns {listed(nested)} hold lists or bytes. Save one number in each cell."
+                f"The columns {listed(nested)} hold lists, bytes or JSON. Save one number in each cell."
             )
         reading.warn(
-            "dropped_columns", f"The columns {listed(nested)} hold lists or bytes, and were left out."
+            "dropped_columns", f"The columns {listed(nested)} hold lists, bytes or JSON, and were left out."
         )
         table = table.drop(pl.selectors.by_name(nested))
     cells = table.select(pl.len()).collect().item() * (len(schema) - len(nested))
@@ -49,6 +63,12 @@ def _collect(table: pl.LazyFrame, reading: Reading) -> Columns:
     # pandas writes its index last. One that it read from a CSV file stands first.
     position = 0 if frame.columns[0] == "Unnamed: 0" else -1
     return replace(from_frame(frame, frame.columns, reading), index_position=position)
+
+
+def _is_no_number(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.BaseExtension):  # such as JSON
+        return not _is_period(dtype)
+    return dtype.is_nested() or dtype == pl.Binary
 
 
 def _is_period(dtype: pl.DataType) -> bool:

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +13,7 @@ import polars as pl
 
 from engine.data.frames.cells import Kind, is_comment, kind_of
 from engine.data.frames.columns import Columns, blank_rows
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.numbers import evident_mark, points_may_group
 from engine.data.frames.reading import Reading
 from engine.data.frames.roles import possible_labels, possible_times
@@ -61,7 +62,11 @@ def read_delimited(file: TextFile, reading: Reading) -> Columns:
     size_above = len("".join(lines[:above]).encode(file.encoding))
     body = _Body(file, separator, heading, above, size_above, rows[heading.start :])
     plain_lines = not file.encoding.startswith("utf-16") and not any(line.endswith("\r") for line in lines)
-    frame = _read_regular(body, reading) if plain_lines and not reading.options.encoding else None
+    frame = (
+        _read_regular(body, reading)
+        if plain_lines and not (reading.options.encoding or reading.options.footer)
+        else None
+    )
     if frame is None:
         return _read_row_by_row(body, reading)
     return Columns(frame, np.arange(above + 1, above + 1 + frame.height), heading.unnamed)
@@ -179,26 +184,28 @@ def _checked_rows(body: _Body, numbers: list[int], reading: Reading) -> Iterator
     if reading.layout.header_row is None and not any(row[-1].strip() for row in body.sample if row):
         needed -= 1
     reader, comments = split(islice(body.file.lines(), body.lines_above, None), body.separator), []
+    held, footer = deque[tuple[int, list[str]]](), reading.options.footer or 0
     for row in reader:
         number = body.lines_above + reader.line_num
         if is_comment(row) and (len(row) != width or Kind.VALUE not in map(kind_of, row)):
             comments.append(number)
-        elif len(row) == width or width == 1 or any(map(str.strip, row)):
-            if len(row) != width:
-                row = _fitted(row, width, needed, number)
-            numbers.append(number)
-            yield row
-    reading.skip_rows(comments)
+        elif len(row) == width or (width == 1 and not footer) or any(map(str.strip, row)):
+            held.append((number, row))
+            if len(held) > footer:
+                number, row = held.popleft()
+                numbers.append(number)
+                yield row if len(row) == width else _fitted(row, width, needed, number, footer)
+    reading.skip_rows([*comments, *(number for number, _ in held)])
 
 
-def _fitted(row: list[str], width: int, needed: int, number: int) -> list[str]:
+def _fitted(row: list[str], width: int, needed: int, number: int, footer: int) -> list[str]:
     """Add or drop empty cells at the end. With a cell too few or too many, no value's column is known."""
     if row and not any(kind_of(cell) is Kind.VALUE for cell in row) and kind_of(row[0]) is Kind.WORD:
         row = [" ".join(row)]  # a note, which is left out if it stands below the data
     elif (row and len(row) < needed) or any(map(str.strip, row[width:])):
         raise ReadError(
             f"Row {number} has {len(row)} cells, and the table has {width} columns. The file may be cut "
-            "short, or a cell may hold the separator without quotes. Mend the row, or set `separator` or "
-            "`skip`."
+            "short, or a cell may hold the separator without quotes.",
+            *[remedy("leave out the last row", footer=footer + 1)] * (len(row) < needed),
         )
     return (row + [""] * width)[:width]

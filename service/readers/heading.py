@@ -1,18 +1,42 @@
-"""Find the header and the first row of data among the first rows of a text file or a sheet."""
+"""Find the header and the first row of data among the first rows of a text file or a sheet.
 
+The last rows show what a row of data is like. Each row above the first such is proposed as the header, and stands if
+its names sit over the columns, one each. The rows between it and the data must then be explained: as units or
+codes, or as further levels of the names. What can be read in two ways is refused.
+"""
+
+import re
+from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 
-from engine.data.frames.cells import KEY_NAMES, Kind, is_comment, is_date_or_clock, kind_of, plain_name
+from engine.data.frames.cells import (
+    FLAGGED,
+    KEY_NAMES,
+    Kind,
+    is_comment,
+    is_date_or_clock,
+    is_row_title,
+    is_time_heading,
+    kind_of,
+    plain_name,
+)
 from engine.data.frames.columns import name_columns
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.reading import Reading
 from engine.data.frames.trim import skip_description
 
 SAMPLE_ROWS = 200
 _JUDGED_COLUMNS = 50
 _JUDGED_ROWS = 30
-_ROW_TITLES = ("transform", "factors", "unit", "units")  # of a row that describes the columns in numbers
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/°%²³].*|[kMmµμunchd]?(?:[smgVAWJNKlLCF]|Pa|Hz|Wh|bar|mol)|min|h|"
+    r"(?i:(?:kilo|milli|micro)?(?:second|volt|amp|ampere|watt|met(?:er|re)|gram|pascal|newton|lit(?:er|re))s?|"
+    r"sec|deg.*|rad|rpm|pp[mb]|psi|db|percent|celsius|kelvin|units?|counts?|avg|smp|float\d*|double|int\d*)"
+)
+# Instruments name these columns and then leave them out of the rows.
+_OPTIONAL = ("", "comment", "comments", "note", "notes", "start", "increment")
+_HEADER_OR_NOT = remedy("take it as the header", header=True), remedy("take it as data", header=False)
 
 
 @dataclass(frozen=True)
@@ -26,42 +50,64 @@ class _Sample:
     """The first rows, and what the later of them show about each column."""
 
     def __init__(self, rows: list[list[str]], reading: Reading) -> None:
-        self.rows, self.missing = rows, reading.missing_words
+        self.rows, self.options, self.missing = rows, reading.options, reading.missing_words
+        self._kinds: dict[int, list[Kind]] = {}
         self.filled = [i for i, row in enumerate(rows) if any(map(str.strip, row)) and not is_comment(row)]
-        self.body = self.filled[len(self.filled) // 2 :][-_JUDGED_ROWS:]
+        later = self.filled[len(self.filled) // 2 :][-_JUDGED_ROWS:]
+        # A long preamble may reach into the later half, so the body opens with the usual pattern of words.
+        shapes = {
+            i: tuple(k is Kind.WORD for k in self.kinds(i)) for i in later if Kind.VALUE in self.kinds(i)
+        }
+        usual = Counter(reversed(shapes.values())).most_common(1)
+        self.body = [i for i in later if not usual or i >= min(i for i in shapes if shapes[i] == usual[0][0])]
         columns = list(zip(*map(self.kinds, self.body), strict=True))
         self.used = [j for j, kinds in enumerate(columns) if set(kinds) != {Kind.EMPTY}]
         self.numeric = [j for j in self.used if columns[j].count(Kind.VALUE) >= columns[j].count(Kind.WORD)]
+        self.full = [rows[i] for i in self.body if i in shapes] or [rows[i] for i in self.body]
+        widths = Counter(map(len, self.full))
+        self.typical = max(self.full, key=lambda row: (widths[len(row)], len(row)), default=[])
 
     def kinds(self, index: int) -> list[Kind]:
-        cells = self.rows[index][:_JUDGED_COLUMNS]
-        return [kind_of(cell, self.missing) for cell in cells] + [Kind.EMPTY] * (_JUDGED_COLUMNS - len(cells))
+        if index not in self._kinds:
+            cells = self.rows[index][:_JUDGED_COLUMNS]
+            kinds = [kind_of(cell, self.missing) for cell in cells]
+            if Kind.VALUE in kinds:  # beside numbers, `1.75 e` is no name
+                flagged = (
+                    kind is Kind.WORD and re.match(FLAGGED, c.strip())
+                    for c, kind in zip(cells, kinds, strict=True)
+                )
+                kinds = [Kind.MISSING if flag else kind for flag, kind in zip(flagged, kinds, strict=True)]
+            self._kinds[index] = kinds + [Kind.EMPTY] * (_JUDGED_COLUMNS - len(cells))
+        return self._kinds[index]
 
-    def count(self, index: int, kind: Kind) -> int:
-        kinds = self.kinds(index)
-        return sum(kinds[j] is kind for j in self.numeric)
+    def cells(self, index: int, kind: Kind) -> list[str]:
+        """The row's cells of this kind that stand over numbers."""
+        kinds, row = self.kinds(index), self.rows[index]
+        return [row[j].strip() for j in self.numeric if kinds[j] is kind]
+
+    def below(self, index: int) -> list[int]:
+        return [i for i in self.filled if i > index][:_JUDGED_ROWS]
 
     def coverage(self, index: int) -> int:
         """How many columns the row could name. The first often has no name."""
-        kinds = self.kinds(index)
-        return sum(j == 0 or kinds[j] is not Kind.EMPTY for j in self.used)
-
-    def dates(self, index: int) -> int:
-        return sum(map(is_date_or_clock, self.rows[index][:_JUDGED_COLUMNS]))
-
-    def spans(self, index: int) -> bool:
-        """Whether the row fills too many columns to be a title."""
-        return 2 * self.coverage(index) >= len(self.used) and self.coverage(index) >= min(2, len(self.used))
+        return sum(j == 0 or self.kinds(index)[j] is not Kind.EMPTY for j in self.used)
 
     def names_a_key(self, index: int) -> bool:
-        below = {cell for i in self.body if i != index for cell in self.rows[i][:_JUDGED_COLUMNS]}
-        return any(plain_name(c) in KEY_NAMES and c not in below for c in self.rows[index][:_JUDGED_COLUMNS])
+        others = {cell for i in self.body if i != index for cell in self.rows[i][:_JUDGED_COLUMNS]}
+        return any(plain_name(c) in KEY_NAMES and c not in others for c in self.rows[index][:_JUDGED_COLUMNS])
 
     def is_data(self, index: int) -> bool:
         """Words do not stand where numbers belong, as they do in a header, units or `Rate: 100`."""
-        if self.count(index, Kind.WORD) or not self.count(index, Kind.VALUE):
-            return False
-        return not self.rows[index][0].rstrip().endswith(":")
+        numbers = self.cells(index, Kind.VALUE) and not self.cells(index, Kind.WORD)
+        return bool(numbers) and not self.rows[index][0].rstrip().endswith(":")
+
+    def units(self, index: int) -> list[bool]:
+        return [bool(_UNIT.fullmatch(cell)) for cell in self.cells(index, Kind.WORD)]
+
+    def is_index(self, after: int) -> bool:
+        """Whether the first column counts the rows of data."""
+        firsts = [self.rows[i][0].strip() for i in self.body if i > after]
+        return all(map(str.isdecimal, firsts)) and all(int(b) - int(a) == 1 for a, b in pairwise(firsts))
 
 
 def find_heading(rows: list[list[str]], reading: Reading) -> Heading:
@@ -69,27 +115,26 @@ def find_heading(rows: list[list[str]], reading: Reading) -> Heading:
     sample = _Sample([[] if index < skip else row for index, row in enumerate(rows)], reading)
     if not sample.filled:
         raise ReadError("The file holds no rows of data.")
-    header = _header_row(sample, reading)
-    if header is None:
-        start, given = _first_row(sample, reading), []
-        described = []
-    else:
-        described = _describing_rows(sample, header)
-        start = next((i for i in sample.filled if i > max([header, *described])), len(rows))
-        given = _header_cells(sample, header, described)
-        reading.layout.header_row = header + 1
-    if start == len(rows):
-        raise ReadError("The file has a header and no rows of data below it.")
-    if header is not None and reading.options.period:  # every row counts towards the cuts
-        start = next(i for i in range(max([header, *described]) + 1, start + 1) if rows[i])
-    _report_skipped(sample, header, described, start, reading)
-    width = max(len(given), len(rows[start]))
-    if header is None:
+    if (header := _header_row(sample)) is None:
+        start = _first_row(sample)
+        reading.skip_rows([i + 1 for i in range(start) if any(map(str.strip, rows[i]))])
         reading.named = False
-        return Heading([f"x{j + 1}" for j in range(width)], frozenset(), start)
-    names, unnamed = name_columns(given + [""] * (width - len(given)), reading)
+        return Heading([f"x{j + 1}" for j in range(len(rows[start]))], frozenset(), start)
+    described = list(takewhile(lambda i: _describes(sample, i), sample.below(header)[:4]))
+    last = max([header, *described])
+    if not sample.below(last):
+        raise ReadError("The file has a header and no rows of data below it.")
+    # With `period`, every row counts towards the cuts.
+    start = next(
+        i for i in range(last + 1, len(rows)) if i in sample.filled or (reading.options.period and rows[i])
+    )
+    given, levels = _joined_names(sample, header, described)
+    names, unnamed = name_columns(given + [""] * (len(rows[start]) - len(given)), reading)
+    reading.layout.header_row = header + 1
+    reading.skip_rows([i + 1 for i in range(start) if i not in levels and any(map(str.strip, rows[i]))])
     for index in described:
-        skip_description(index + 1, names, rows[index], reading)
+        if index not in levels:
+            skip_description(index + 1, names, rows[index], reading)
     return Heading(names, unnamed, start)
 
 
@@ -98,166 +143,198 @@ def holds_table(rows: list[list[str]], reading: Reading) -> bool:
     return sum(map(sample.is_data, sample.filled[-_JUDGED_ROWS:])) >= 2
 
 
-def _header_row(sample: _Sample, reading: Reading) -> int | None:
-    options, first = reading.options, sample.filled[0]
+def _header_row(sample: _Sample) -> int | None:
+    options, first = sample.options, sample.filled[0]
     if options.header is False:
         return None
     if not sample.numeric or (options.skip is not None and options.header):
         return first
-    data = _first_full_row(sample)
-    above = [i for i in sample.filled if i < data]
-    if options.skip is not None:
-        above = above[:1]
-    wide = [i for i in above if sample.spans(i) and sample.count(i, Kind.WORD)]
-    if wide:
-        # The widest row; then one with a familiar name; then the top row of the block nearest the data.
-        block = list(accumulate(not any(row) for row in sample.rows))
-        best = max(wide, key=lambda i: (sample.coverage(i), sample.names_a_key(i), block[i], -i))
-        return best if options.header else _checked_header(sample, best)
-    if options.header or sample.names_a_key(data) or _heads_an_index(sample, data):
-        return data
-    if _is_numbered_header(sample, data):
-        return data
-    if sample.dates(data) > 1 + max(map(sample.dates, sample.body[-3:])):
-        return data  # time runs across the table
-    commented = data - 1  # as numpy writes a header
-    if commented >= 0 and is_comment(row := sample.rows[commented]):
-        names = _uncommented(row, sample.rows[data])
-        is_setting = any(name.endswith(":") for name in names)  # as Octave's `# columns: 2`
-        return commented if len(names) == len(sample.rows[data]) and not is_setting else None
-    return None
-
-
-def _first_full_row(sample: _Sample) -> int:
-    """The first row of data, passing over a title or a setting that happens to be a number."""
-    for index in sample.filled:
-        if sample.is_data(index) and not _precedes_header(sample, index):
-            return index
-    return sample.filled[min(1, len(sample.filled) - 1)]
-
-
-def _precedes_header(sample: _Sample, index: int) -> bool:
-    if sample.coverage(index) == len(sample.used) or sample.count(index, Kind.VALUE) > 1:
-        return False
-    if any(sample.count(i, Kind.WORD) >= len(sample.numeric) for i in sample.filled if i < index):
-        return False
-    following = [i for i in sample.filled if i > index][:_JUDGED_ROWS]
-    return any(sample.count(i, Kind.WORD) >= max(2, len(sample.numeric)) for i in following)
-
-
-def _checked_header(sample: _Sample, index: int) -> int:
-    """Refuse a row that may as well be data with a stray word in it."""
-    cells = zip(sample.rows[index], sample.kinds(index), strict=False)
-    numbers = [cell.strip() for cell, kind in cells if kind is Kind.VALUE]
-    labelled = sample.kinds(index)[0] is Kind.WORD and all(map(str.isdigit, numbers))
-    if numbers and not (
-        labelled or sample.names_a_key(index) or sample.count(index, Kind.WORD) > len(numbers)
+    opening = (i for i in sample.filled if sample.is_data(i) and not _is_setting(sample, i))
+    data = next(opening, sample.filled[min(1, len(sample.filled) - 1)])
+    least = max(len(sample.used) / 2, min(2, len(sample.used)))  # a row with fewer cells is a title
+    above = [i for i in sample.filled if i < data and (options.skip is None or i == first)]
+    proposed = [i for i in above if sample.coverage(i) >= least and sample.cells(i, Kind.WORD)]
+    standing = [i for i in proposed if _aligned(sample, i) is not None]
+    if (not standing or _heads_times(sample, data)) and (
+        (options.header and not proposed) or _numbers_name(sample, data)
     ):
-        raise _unclear_header(index, "mixes words and numbers")
-    return index
+        return data
+    if proposed:
+        return _best(sample, standing or proposed)
+    commented = data > 0 and is_comment(row := sample.rows[data - 1])  # as numpy writes a header
+    return data - 1 if commented and ":" not in "".join(row) and _aligned(sample, data - 1) else None
 
 
-def _heads_an_index(sample: _Sample, index: int) -> bool:
-    """Whether only the first cell is empty, above dates or row numbers. The names may be ids of sensors."""
-    first, *others = sample.kinds(index)[: len(sample.rows[index])]
-    below = [sample.rows[i][0].strip() for i in sample.filled if i > index][:_JUDGED_ROWS]
-    if first is not Kind.EMPTY or set(others) != {Kind.VALUE} or len(below) < 5:
+def _is_setting(sample: _Sample, index: int) -> bool:
+    """Whether a lone number stands above the header, as a title or a setting may."""
+    if sample.coverage(index) == len(sample.used) or len(sample.cells(index, Kind.VALUE)) > 1:
         return False
-    counts = ([str(start + k) for k in range(len(below))] for start in (0, 1))
-    return below in counts or all(map(is_date_or_clock, below))
+    named = [i for i in sample.filled if len(sample.cells(i, Kind.WORD)) >= len(sample.numeric)]
+    return len(sample.numeric) > 1 and bool(named) and named[0] in sample.below(index)
 
 
-def _is_numbered_header(sample: _Sample, index: int) -> bool:
-    """Whether the row is 0, 1, 2, …, as pandas heads unnamed columns. Other rising counts are unclear."""
-    cells = [cell.strip() for cell in sample.rows[index]]
+def _best(sample: _Sample, rows: list[int]) -> int:
+    """The widest row; then one with a familiar name; then the top row of the block nearest the data."""
+    rows = [
+        i for i in rows if i - 1 not in rows or not (all(sample.units(i)) or is_row_title(sample.rows[i][0]))
+    ]
+    settings = {
+        i
+        for i in range(rows[-1])
+        if sample.cells(i, Kind.VALUE) and (is_row_title(sample.rows[i][0]) or not _describes(sample, i))
+    }
+    block = list(accumulate(not any(row) or i in settings for i, row in enumerate(sample.rows)))
+    best = max(rows, key=lambda i: (sample.coverage(i), sample.names_a_key(i), block[i], -i))
+    numbers, words = sample.cells(best, Kind.VALUE), sample.cells(best, Kind.WORD)
+    if sample.options.header or sample.names_a_key(best):
+        return best
+    if len(numbers) >= len(words) and not (sample.kinds(best)[0] is Kind.WORD and "".join(numbers).isdigit()):
+        raise ReadError(
+            f"Row {best + 1} mixes words and numbers, so it may be a header or data.", *_HEADER_OR_NOT
+        )
+    rival = rows[-1]
+    alike = [(sample.coverage(i), block[i], len(set(sample.cells(i, Kind.WORD)))) for i in (best, rival)]
+    if (
+        rival != best
+        and alike[0] == alike[1]
+        and len(set(words)) == len(words)
+        and not any(sample.units(rival))
+    ):
+        raise ReadError(
+            f"Rows {best + 1} and {rival + 1} may each be the header.",
+            *(remedy(f"take the names from row {i + 1}", skip=i, header=True) for i in (rival, best)),
+        )
+    return best
+
+
+def _aligned(sample: _Sample, index: int) -> list[str] | None:
+    """The row's names with one over each column, if that leaves no doubt which is whose."""
+    names, data = [cell.strip() for cell in sample.rows[index]], sample.typical
+    if is_comment(names):
+        first = names[0].lstrip("#%/ ")
+        names = (
+            [first, *names[1:]]
+            if first or (len(names) == len(data) and sample.is_index(index))
+            else names[1:]
+        )
+        return names if len(names) == len(data) else None
+    if len(names) > len(data):
+        chosen = sample.options.columns and set(sample.options.columns) <= set(names[: len(data)])
+        return (
+            names[: len(data)] if chosen or all(n.lower() in _OPTIONAL for n in names[len(data) :]) else None
+        )
+    if not all("".join(row[len(names) :]).strip() for row in sample.full):
+        return names
+    if len(set(map(len, sample.full))) > 1:
+        return None
+    dated = [
+        all(is_date_or_clock(row[j]) for row in sample.full) for j in range(min(len(data), _JUDGED_COLUMNS))
+    ]
+    parted = [j for j in range(1, len(dated)) if dated[j - 1] and dated[j] and ":" in data[j]]  # by a space
+    if len(names) + len(parted) + 1 == len(data):  # R leaves out the cell above its row names
+        if not (sample.is_index(index) or dated[0] or 0 not in sample.numeric):
+            return None
+        names.insert(0, "")
+    for j in parted:
+        names.insert(j, "clock")
+    return names if len(names) == len(data) else None
+
+
+def _heads_times(sample: _Sample, index: int) -> bool:
+    """Whether the row is a label and then years or dates, above rows that are not."""
+    times = [
+        sum(map(is_time_heading, sample.cells(i, Kind.VALUE))) for i in (index, *sample.below(index)[:3])
+    ]
+    values = sample.cells(index, Kind.VALUE)
+    labelled = sample.kinds(index)[0] is not Kind.VALUE or is_date_or_clock(values[-1])
+    ordered = not all(map(str.isdigit, values)) or values in (sorted(set(values)), sorted(set(values))[::-1])
+    return len(values) == times[0] > 1 + max(times[1:], default=50) and labelled and ordered
+
+
+def _numbers_name(sample: _Sample, index: int) -> bool:
+    """Whether a row of numbers is the header: times, ids above an index, or pandas' 0, 1, 2, …"""
+    if sample.names_a_key(index) or _heads_times(sample, index):
+        return True
+    cells, below = (
+        [cell.strip() for cell in sample.rows[index]],
+        [sample.rows[i] for i in sample.below(index)],
+    )
+    firsts = [row[0].strip() for row in below]
+    if not cells[0] and set(sample.kinds(index)[1 : len(cells)]) == {Kind.VALUE} and len(below) >= 5:
+        counts = ([str(start + k) for k in range(len(below))] for start in (0, 1))
+        if firsts in counts or all(map(is_date_or_clock, firsts)):
+            return True
     labelled = sample.kinds(index)[0] is not Kind.VALUE
     if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells[labelled:]):
         return False
     numbers = [int(cell) for cell in cells[labelled:]]
-    below = [sample.rows[i][labelled:] for i in sample.body if i != index]
-    fractions = any(row and not row[0].strip(" -").isdecimal() for row in below)
-    firsts = [sample.rows[i][0].strip() for i in sample.body if i != index]
-    indexed = cells[0] == "" and all(
+    fractions = any(row[labelled:] and not row[labelled].strip(" -").isdecimal() for row in below)
+    indexed = not cells[0] and all(
         f.isdecimal() or kind_of(f) is Kind.WORD or is_date_or_clock(f) for f in firsts
     )
     if numbers == list(range(len(numbers))) and (indexed or (fractions and len(numbers) > 2)):
         return True
-    years = 1800 < numbers[0] < 2100 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    years = all(map(is_time_heading, cells[labelled:])) and {b - a for a, b in pairwise(numbers)} in (
+        {1},
+        {-1},
+    )
     rising = all(a < b for a, b in pairwise(numbers)) and (len(numbers) > 2 or numbers == [0, 1])
-    if rising and (fractions or years):
-        raise _unclear_header(index, "holds rising whole numbers")
+    if (rising and fractions) or (years and len(numbers) > 2):
+        raise ReadError(
+            f"Row {index + 1} holds whole numbers in order, so it may be a header or data.", *_HEADER_OR_NOT
+        )
     return False
 
 
-def _unclear_header(index: int, reason: str) -> ReadError:
-    return ReadError(
-        f"Row {index + 1} {reason}, so it may be a header or data. Set `header` to true or false."
-    )
+def _first_row(sample: _Sample) -> int:
+    """Where a table with no header starts: below any titles, and any rows that are only words."""
+    for i in sample.filled:
+        worded = sample.cells(i, Kind.WORD) and not sample.cells(i, Kind.VALUE)
+        title = (
+            sample.kinds(i)[0] is Kind.WORD
+            and not sample.is_data(i)
+            and 2 * sample.coverage(i) <= len(sample.used)
+        )
+        if sample.options.skip is not None or not (worded or title):
+            return i
+    raise ReadError("The file has a header and no rows of data below it.")
 
 
-def _first_row(sample: _Sample, reading: Reading) -> int:
-    """Where a table with no header starts: below any rows that are only words."""
-    if reading.options.skip is not None:
-        return sample.filled[0]
-    data = (i for i in sample.filled if sample.count(i, Kind.VALUE) or not sample.count(i, Kind.WORD))
-    return next(
-        (i for i in data if sample.kinds(i)[0] is not Kind.WORD or _is_wide(sample, i)), len(sample.rows)
-    )
+def _describes(sample: _Sample, index: int) -> bool:
+    """Whether a row under the header holds units, codes or more names."""
+    row, kinds = sample.rows[index], sample.kinds(index)
+    numbers = [j for j in sample.numeric if kinds[j] is Kind.VALUE and (j == 0 or row[j].strip() != "1")]
+    ruled = len(row) > 1 and set("".join(row)) <= set("-=:+ ")  # a rule, or dashes for "no unit"
+    titled = 0 in sample.numeric and is_row_title(row[0])
+    return titled or ruled or (bool(sample.cells(index, Kind.WORD)) and not numbers)
 
 
-def _is_wide(sample: _Sample, index: int) -> bool:
-    return sample.is_data(index) or 2 * sample.coverage(index) > len(sample.used)
-
-
-def _describing_rows(sample: _Sample, header: int) -> list[int]:
-    """The rows of units or codes that stand right under the header."""
-    found: list[int] = []
-    for index in [i for i in sample.filled if i > header][:3]:
-        row, kinds = sample.rows[index], sample.kinds(index)
-        title = row[0].strip().lower()
-        numbers = [j for j in sample.numeric if kinds[j] is Kind.VALUE and (j == 0 or row[j].strip() != "1")]
-        titled = 0 in sample.numeric and (title.endswith(":") or title in _ROW_TITLES)
-        ruled = len(row) > 1 and set("".join(row)) <= set("-=:+ ")  # a rule, or dashes for "no unit"
-        if not (titled or ruled or (sample.count(index, Kind.WORD) and not numbers)):
-            break
-        found.append(index)
-    return found
-
-
-def _header_cells(sample: _Sample, header: int, described: list[int]) -> list[str]:
-    cells, data = sample.rows[header], sample.rows[sample.body[0]]
-    if is_comment(cells):
-        return _uncommented(cells, data)
-    named = [cell for cell in cells if cell.strip()]
-    if described and len(set(named)) < len(named):  # groups above, and their members below
-        return [f"{group} {member}" for group, member in zip(cells, sample.rows[described[0]], strict=False)]
-    body = [sample.rows[i] for i in sample.body if i > header]
-    if body and all("".join(row[len(cells) :]).strip() for row in body):
-        return _completed(cells, body, header)
-    return cells
-
-
-def _completed(cells: list[str], body: list[list[str]], header: int) -> list[str]:
-    """A header that is shorter than its rows. Only two habits tell which column has no name."""
-    firsts = [row[0].strip() for row in body]
-    if all(len(row) == len(cells) + 1 for row in body):
-        if all(is_date_or_clock(row[0]) and is_date_or_clock(row[1]) for row in body):
-            return [cells[0], "clock", *cells[1:]]  # a space parts the date from its time of day
-        counted = all(map(str.isdecimal, firsts)) and all(int(b) - int(a) == 1 for a, b in pairwise(firsts))
-        if counted or all(kind_of(first) is Kind.WORD or is_date_or_clock(first) for first in firsts):
-            return ["", *cells]  # R leaves out the cell above its row names
-    raise ReadError(
-        f"Row {header + 1} has {len(cells)} names, but the rows below have {len(body[0])} cells. A number "
-        "may hold the separator without quotes. Mend the header, or set `separator` or `header=false`."
-    )
-
-
-def _uncommented(row: list[str], data: list[str]) -> list[str]:
-    first = row[0].lstrip("#%/ ")
-    return row[1:] if not first and len(row) > len(data) else [first, *row[1:]]
-
-
-def _report_skipped(
-    sample: _Sample, header: int | None, described: list[int], start: int, reading: Reading
-) -> None:
-    reading.skip_rows([i + 1 for i in range(start) if i != header and any(map(str.strip, sample.rows[i]))])
+def _joined_names(sample: _Sample, header: int, described: list[int]) -> tuple[list[str], list[int]]:
+    """The names and the rows that gave them. While they repeat, the rows around the header are further levels."""
+    if (names := _aligned(sample, header)) is None:
+        row, data = sample.rows[header], sample.typical
+        raise ReadError(
+            f"Row {header + 1} has {len(row)} names, but the rows below have {len(data)} cells. A name or a number "
+            "may hold the separator without quotes.",
+            *[remedy("use the first names", columns=[n.strip() for n in row[: len(data)]])]
+            * (len(row) > len(data)),
+            remedy("do without names", header=False),
+        )
+    levels = {header: names}
+    for index in [*described, header - 1]:
+        joined = [name for name in zip(*levels.values(), strict=True) if any(name)]
+        row = [cell.strip() for cell in sample.rows[index]] if index in sample.filled else []
+        if len(set(joined)) < len(joined) and len(row) == len(names) and sum(map(bool, row)) > 1:
+            # A merged cell gives its text to the first of its columns only.
+            levels[index] = list(accumulate(row, lambda left, cell: cell or left)) if index < header else row
+    if len(levels) == 1:
+        return names, [header]
+    rows = [levels[index] for index in sorted(levels)]
+    telling = [row for row in rows if len(set(row[1:])) > 1 or len(names) < 3] or rows
+    names = [" ".join(filter(None, parts)) for parts in zip(*telling, strict=True)]
+    # The first column has the names of the levels, or its own name in one of them.
+    own = [row[0] for row in rows] + [sample.rows[i][0] for i in described]
+    if rows[0][0] != rows[0][1] and (sample.is_index(header) or is_date_or_clock(sample.typical[0])):
+        names[0] = ""
+    names[0] = next((name for name in own if plain_name(name) in KEY_NAMES), names[0])
+    return names, list(levels)

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from engine.data.frames.arrays import check_axes, from_array, from_arrays
 from engine.data.frames.cells import Kind, is_date_or_clock, kind_of
 from engine.data.frames.columns import Columns, find_names, from_frame
-from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.errors import ReadError, TooLargeError, remedy
 from engine.data.frames.reading import Reading, Table
 from engine.data.frames.table import from_columns
 from engine.data.series import Array, listed
@@ -99,12 +99,13 @@ def _parse(data: bytes, first_line: int = 1) -> Any:
 def _from_object(document: dict[str, Any], reading: Reading) -> Table:
     lists = [key for key, value in document.items() if isinstance(value, list)]
     tables = [key for key in lists if document[key] and isinstance(document[key][0], list | dict)]
-    if reading.options.key is not None:
-        tables = find_names([reading.options.key], lists, "key")
+    if reading.options.key:
+        tables = find_names(reading.options.key, lists, "key")
     elif "values" in tables or ("values" in lists and set(lists) <= {"values", "variables"}):
         tables = ["values"]
     if len(tables) > 1:
-        raise ReadError(f"The file holds {listed(tables)}. Choose one with `key`.")
+        each = (remedy(f"read {key!r}", key=[key]) for key in tables[:20])
+        raise ReadError(f"The file holds {listed(tables)}, and `key` must choose one.", *each)
     if not tables:
         return from_columns(_from_column_object(document, reading), reading)
     reading.layout.key = tables[0]
@@ -241,6 +242,6 @@ def _number(cell: Any, where: str, row: int, column: int, reading: Reading) -> f
         return float(cell)
     except (ValueError, TypeError, OverflowError):
         raise ReadError(
-            f"{where}: row {row + 1}, column {column + 1} holds {str(cell)[:60]!r}, which is not a number. "
-            "Mend the cell, or name it in `missing`."
+            f"{where}: row {row + 1}, column {column + 1} holds {str(cell)[:60]!r}, which is not a number.",
+            remedy("take it as missing", missing=[*reading.options.missing, str(cell)]),
         ) from None

@@ -1,25 +1,22 @@
-"""MAT files up to version 7: a matrix, or a cell array with one matrix for each series."""
+"""MAT files of every version: matrices, structs, tables, and cell arrays with one matrix for each series."""
 
 import struct
+import warnings
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import h5py
+import matio
 import numpy as np
-import scipy.io
 from numpy.typing import NDArray
 
-from engine.data.frames.arrays import choose_key, from_array, from_arrays
 from engine.data.frames.errors import ReadError
 from engine.data.frames.reading import Reading, Table
+from service.readers.containers import Entry, read_entries
+from service.readers.hdf import own_datasets
 
-_CLASSES = (
-    "double",
-    "single",
-    "logical",
-    "cell",
-    *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)),
-)
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED, _COMPLEX = 14, 15, 0x800
 _NUMBER_TYPES = (*range(1, 8), 9, 12, 13, 16, 17, 18)
@@ -27,29 +24,42 @@ _BLOCK_BYTES = 1 << 14
 
 
 def read_mat(path: Path, reading: Reading) -> Table:
-    with path.open("rb") as file:
-        version = scipy.io.matlab.matfile_version(file)[0]
-        if version == 2:
-            raise ReadError(
-                "This is a MAT file of version 7.3, which is HDF5. Save it with `save(…, '-v7')`."
-            )
-        unpacked = _unpacked_size(path, reading) if version == 1 else path.stat().st_size
-        contents = scipy.io.whosmat(file)
-        shapes = {name: shape for name, shape, kind in contents if kind in _CLASSES}
-        if contents and not shapes:
-            held = ", ".join(f"{name!r} ({kind})" for name, _, kind in contents[:20])
-            raise ReadError(
-                f"The file holds only {held}. Save the data as a full matrix, or a cell array of them."
-            )
-        key = choose_key(shapes, reading)
-        if np.prod(shapes[key], dtype=float) > unpacked:
-            raise ReadError(f"The file is cut short: it is too small for {key!r}, of shape {shapes[key]}.")
-        array = scipy.io.loadmat(file, variable_names=[key])[key]
-    if array.dtype != object:
-        return from_array(_as_vector(array, reading), reading)
-    if not array.size or not all(isinstance(cell, np.ndarray) for cell in array.flat):
-        raise ReadError(f"Each cell of {key!r} must be a full matrix of numbers.")
-    return from_arrays([_as_vector(cell, reading) for cell in array.ravel(order="F")], reading)
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r", locking=False) as file:
+            reading.allow_unpacked(sum(data.nbytes for data in own_datasets(file)))
+    else:
+        _check_elements(path, reading)
+    with warnings.catch_warnings(action="ignore"):  # of each kind of object that it leaves as it is
+        contents = matio.load_from_mat(path)
+    named = {name: value for name, value in contents.items() if not name.startswith("__")}
+    return read_entries(dict(_entries(named, "", reading)), reading)
+
+
+def _entries(value: Any, key: str, reading: Reading) -> Iterator[tuple[str, Entry]]:
+    """Every array and table, by its path. The elements of a cell array or a struct array are series."""
+    value = getattr(
+        value, "properties", value
+    )  # an object such as `iddata` is read as the struct that it holds
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _entries(inner, f"{key}.{name}".lstrip("."), reading)
+    elif hasattr(value, "columns"):
+        yield key, Entry.of(value)
+    elif not isinstance(value, np.ndarray) or not value.size:
+        return
+    elif value.dtype.names:
+        yield from _entries({name: value[name] for name in value.dtype.names}, key, reading)
+    elif value.dtype.kind in "fiubcMm":
+        yield key, Entry.of(_as_vector(np.asarray(value), reading))
+    elif value.dtype == object:
+        cells = value.ravel(order="F").tolist()
+        if len(cells) == 1:
+            yield from _entries(cells[0], key, reading)
+        elif all(isinstance(cell, np.ndarray) and cell.dtype.kind in "fiub" for cell in cells):
+            scalars = all(cell.size == 1 for cell in cells)
+            yield key, Entry.of(np.ravel(cells) if scalars else [_as_vector(cell, reading) for cell in cells])
+        else:
+            yield from _entries(dict(enumerate(cells, 1)), key, reading)
 
 
 def _as_vector(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
@@ -57,11 +67,14 @@ def _as_vector(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
     return array.ravel() if array.shape[:-1] == (1,) and reading.options.axes in (None, "time") else array
 
 
-def _unpacked_size(path: Path, reading: Reading) -> int:
-    """Walk the file's elements. scipy would unpack any size, and trust it before its checksum is seen."""
+def _check_elements(path: Path, reading: Reading) -> None:
+    """The parser would unpack any size, and trust it before its checksum is seen."""
     total, packed = 0, path.stat().st_size
     with path.open("rb") as file:
-        order = "<" if file.read(_HEADER_BYTES).endswith(b"IM") else ">"
+        head = file.read(_HEADER_BYTES)
+        if b"\0" in head[:4]:  # version 4 has neither tags nor compression
+            return
+        order = "<" if head.endswith(b"IM") else ">"
         while tag := file.read(8):
             kind, size = struct.unpack(f"{order}II", tag)
             end = file.tell() + size
@@ -76,11 +89,10 @@ def _unpacked_size(path: Path, reading: Reading) -> int:
                 total += size
                 _check_tags(file, end, order)
             file.seek(end)
-    return total
 
 
 def _check_tags(file: BinaryIO, end: int, order: str) -> None:
-    """No checksum guards a plain array, and scipy crashes on a tag that is not of the type it expects."""
+    """No checksum guards a plain array, and the parser crashes on a tag that is not of the type it expects."""
     flags_next, numbers_due = True, 0
     while (start := file.tell()) < end:
         kind, size = struct.unpack(f"{order}II", file.read(8))

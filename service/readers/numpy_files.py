@@ -2,27 +2,27 @@
 
 import zipfile
 from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import polars as pl
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from engine.data.frames.arrays import choose_key, from_array
-from engine.data.frames.columns import from_frame
 from engine.data.frames.errors import ReadError
 from engine.data.frames.reading import Reading, Table
-from engine.data.frames.table import from_columns
+from service.readers.containers import Entry, from_value, read_entries
+
+_HEADER_BYTES = 1 << 20  # numpy's own limit stops at some 500 named columns
 
 
 def read_npy(path: Path, reading: Reading) -> Table:
     with path.open("rb") as file:
         _checked_header(file, path.stat().st_size, reading)
-    array = np.load(path, mmap_mode="r", allow_pickle=False)
-    table = _from_any(array, reading)
+    array = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=_HEADER_BYTES)
+    table = from_value(array, reading)
     values = table.series.values
     # The values are the file's own bytes only if no step on the way had to copy them.
     unchanged = array.flags.c_contiguous and values.size == array.size and np.may_share_memory(values, array)
@@ -45,20 +45,22 @@ def read_npz(path: Path, reading: Reading) -> Table:
             with archive.open(members[key]) as file:
                 _checked_header(file, members[key].file_size, reading)
                 file.seek(0)
-                return npy.read_array(file, allow_pickle=False)
+                return npy.read_array(file, allow_pickle=False, max_header_size=_HEADER_BYTES)
 
-        key = choose_key(
-            {key: shape for key, (shape, dtype) in headers.items() if dtype.kind not in "US"}, reading
-        )
-        named = "variables" in headers and headers["variables"][1].kind in "US"
-        return _from_any(
-            load(key), reading, load("variables").astype(str).ravel().tolist() if named else None
+        entries = {
+            key: Entry(shape, partial(load, key), bool(dtype.names))
+            for key, (shape, dtype) in headers.items()
+            if dtype.kind not in "US"
+        }
+        named = "variables" in headers.keys() - entries.keys()
+        return read_entries(
+            entries, reading, load("variables").astype(str).ravel().tolist() if named else None
         )
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    shape, _, dtype = read_header(file, max_header_size=_HEADER_BYTES)
     return shape, dtype
 
 
@@ -72,14 +74,3 @@ def _checked_header(file: IO[bytes], size: int, reading: Reading) -> None:
     reading.allow_cells(prod(shape) * len(dtype.names or "x"), "The array's header declares")
     if prod(shape) * dtype.itemsize > size - file.tell():
         raise ReadError(f"The file is cut short: it is too small for its array of shape {shape}.")
-
-
-def _from_any(array: NDArray[Any], reading: Reading, names: list[str] | None = None) -> Table:
-    if array.dtype.names and array.ndim == 1:
-        fields = [
-            array[name].astype(str if array[name].dtype.kind in "SM" else array[name].dtype.newbyteorder("="))
-            for name in array.dtype.names
-        ]
-        frame = pl.DataFrame(dict(zip(array.dtype.names, fields, strict=True)))
-        return from_columns(from_frame(frame, array.dtype.names, reading), reading)
-    return from_array(array, reading, names)

@@ -12,7 +12,7 @@ from typing import TextIO
 import chardet
 
 from engine.data.frames.cells import Kind, is_comment, is_date_or_clock, kind_of
-from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.errors import ReadError, TooLargeError, remedy
 from engine.data.frames.reading import Reading
 from service.readers.heading import SAMPLE_ROWS
 
@@ -47,8 +47,9 @@ def open_text(path: Path, reading: Reading) -> TextFile:
         encoding = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise ReadError(
-            "The file is neither text nor a known format: CSV, JSON, Parquet, Arrow, XLSX, XLS, NPY, NPZ or "
-            "MAT. If it is text, set `encoding`."
+            "The file is neither text nor a known format, such as CSV, JSON, Parquet, XLSX, NPY, MAT or HDF5. "
+            "Text that is not UTF-8, UTF-16 or Windows-1252 needs `encoding`.",
+            remedy("read it as a MAT file of version 4", format="mat"),
         )
     reading.layout.encoding = encoding.lower().replace("ascii", "utf-8")
     return TextFile(path, reading.layout.encoding)
@@ -98,6 +99,8 @@ def find_separator(lines: list[str], reading: Reading) -> str:
         rows = [next(split([line], separator)) for line in body]
         if separator == " " and scores and 2 * sum(map(_hides_cells, rows)) > len(rows):
             continue  # the space only stands inside a time stamp of an unfamiliar kind
+        if separator == " " and "\t" in scores and not any(map(_parts_numbers, body)):
+            continue  # the space only stands before a flag or in a label
         if 2 * sum(len(row) > 1 for row in rows) > len(rows):
             values = (cell for row in rows for cell in row if kind_of(cell) is Kind.VALUE)
             scores[separator] = sum(len(cell.strip(" \t,")) for cell in values)
@@ -109,6 +112,12 @@ def _hides_cells(row: list[str]) -> bool:
     """Whether a word is numbers with a separator between, such as 05h30,1.5,2."""
     words = (re.split("[,;|]", cell) for cell in row if kind_of(cell) is Kind.WORD)
     return any(Kind.VALUE in map(kind_of, parts[1:]) for parts in words)
+
+
+def _parts_numbers(line: str) -> bool:
+    """Whether a space stands between two numbers, in a cell between tabs."""
+    words = (cell.split() for cell in line.split("\t") if kind_of(cell) is Kind.WORD)
+    return any([*map(kind_of, parts)].count(Kind.VALUE) > 1 for parts in words)
 
 
 def _is_one_column(lines: list[str], separator: str) -> bool:

@@ -1,4 +1,4 @@
-"""XLSX and XLS."""
+"""XLSX, XLSB, ODS and XLS."""
 
 import io
 import re
@@ -14,19 +14,20 @@ import polars as pl
 import xlrd
 
 from engine.data.frames.columns import Columns, find_names
-from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.reading import Reading
 from engine.data.series import Array, listed
+from service.readers.extents import check_span, ods_extent, xlsb_extent, xlsx_extent
 from service.readers.heading import SAMPLE_ROWS, find_heading, holds_table
 
-# Cells with a value that stand past column Z, or past row 999.
-_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,7})\d+"[^>/]*>')
-_FAR_ROW = re.compile(rb' r="[A-Z]+(\d{4,12})"[^>/]*>')
 # A number as the parser renders it, and one that it would not render so: 1,5 or 1.50 or 007.
 _AS_RENDERED = r"^(?:-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9])?|true|false)$"
 _AS_TYPED = r"\d,\d|^\W*\d[\d\s'’]*(?:\.\d*)?(?:[eE][-+]?\d+)?\W*$"
+# The parser knows the errors of Excel 2007, and stops at a later one.
+_NEW_ERROR = re.compile(
+    rb"<v>#(?:SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|EXTERNAL|TIMEOUT)!</v>"
+)
 _BLOCK_BYTES = 1 << 22
-_SMALL_SHEET = 1 << 22  # cells
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Sheet:
 
 def read_workbook(path: Path, reading: Reading) -> Columns:
     sheet = _choose_sheet(
-        (_xlsx_sheets if reading.layout.format == "xlsx" else _xls_sheets)(path, reading), reading
+        (_xls_sheets if reading.layout.format == "xls" else _zipped_sheets)(path, reading), reading
     )
     reading.layout.key = sheet.name
     heading = find_heading(_first_rows(sheet.text, reading), reading)
@@ -48,9 +49,8 @@ def read_workbook(path: Path, reading: Reading) -> Columns:
     return Columns(frame, np.arange(heading.start, sheet.text.height) + 1, heading.unnamed)
 
 
-def _xlsx_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
-    _check_extent(path)
-    book = fastexcel.read_excel(path.read_bytes())
+def _zipped_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
+    book = fastexcel.read_excel(_checked(path))
     load = partial(book.load_sheet, header_row=None, skip_rows=0)
 
     # Each load parses the sheet and gives its cells as one type. Text has a number's first 9 decimals only.
@@ -79,7 +79,7 @@ def _xls_sheets(path: Path, reading: Reading) -> Iterator[_Sheet]:
     )
     for name in _wanted(book.sheet_names(), reading):
         sheet = book.sheet_by_name(name)
-        _check_span(sheet.ncols, sheet.nrows, path.stat().st_size)
+        check_span(sheet.ncols, sheet.nrows, path.stat().st_size)
         reading.allow_cells(sheet.nrows * sheet.ncols)
         text: list[list[str | None]] = [[None] * sheet.nrows for _ in range(sheet.ncols)]
         numbers = np.full((sheet.ncols, sheet.nrows), np.nan)
@@ -105,7 +105,7 @@ def _xls_text(cell: xlrd.sheet.Cell, epoch: int) -> str | None:
 
 
 def _wanted(names: list[str], reading: Reading) -> list[str]:
-    return names if reading.options.key is None else find_names([reading.options.key], names, "key")
+    return find_names(reading.options.key, names, "key") or names
 
 
 def _choose_sheet(sheets: Iterator[_Sheet], reading: Reading) -> _Sheet:
@@ -114,14 +114,14 @@ def _choose_sheet(sheets: Iterator[_Sheet], reading: Reading) -> _Sheet:
     for sheet in sheets:
         names.append(sheet.name)
         if sheet.visible and holds_table(_first_rows(sheet.text, reading), reading):
-            tables.append(sheet)
-        if len(tables) > 1:
-            break
+            tables.append(sheet.name)
+            chosen = sheet
     if len(names) == 1:
         return sheet
     if len(tables) != 1:
-        raise ReadError(f"Among the workbook's sheets are {listed(names, 20)}. Choose one with `key`.")
-    return tables[0]
+        each = (remedy(f"read {name!r}", key=[name]) for name in tables or names)
+        raise ReadError(f"The workbook has the sheets {listed(names, 20)}, and `key` must choose one.", *each)
+    return chosen
 
 
 def _first_rows(text: pl.DataFrame, reading: Reading) -> list[list[str]]:
@@ -141,26 +141,32 @@ def _merge(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return unmarked.zip_with((numbers != numbers.round()).fill_null(False), text)
 
 
-def _check_extent(path: Path) -> None:
-    """The parser fills the rectangle around a sheet's cells, so one far cell could take all memory."""
+def _checked(path: Path) -> bytes:
+    """The file as the parser can take it."""
+    mended = set()
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            width, height = 26, 999
             with archive.open(member) as file:
-                overlap = b""
+                extents, overlap = [(0, 0)], b""
+                if member.filename == "content.xml":
+                    extents.append(ods_extent(file))
+                elif (
+                    re.fullmatch(r"xl/\w+sheets/[^/]+\.bin", member.filename)
+                    and "Index" not in member.filename
+                ):
+                    extents.append(xlsb_extent(file.read()))
                 while block := file.read(_BLOCK_BYTES):
                     block, overlap = overlap + block, block[-200:]
-                    width = max([width, *map(_column_number, set(_FAR_COLUMN.findall(block)))])
-                    height = max([height, *map(int, set(_FAR_ROW.findall(block)))])
-            _check_span(width, height, member.file_size)
-
-
-def _check_span(width: int, height: int, size: int) -> None:
-    if width * height > max(_SMALL_SHEET, size):
-        raise TooLargeError(
-            f"A sheet spans {width:,} columns and {height:,} rows, nearly all empty. Clear its stray cells."
-        )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+                    extents.append(xlsx_extent(block))
+                    if b"!</v>" in block and _NEW_ERROR.search(block):
+                        mended.add(member.filename)
+            check_span(
+                max(width for width, _ in extents), max(height for _, height in extents), member.file_size
+            )
+        if not mended:
+            return path.read_bytes()
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as target:
+            for name in archive.namelist():
+                content = archive.read(name)
+                target.writestr(name, _NEW_ERROR.sub(b"<v>#N/A</v>", content) if name in mended else content)
+    return copy.getvalue()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.labels import Labels
 from engine.data.frames.reading import MOST_LISTED, Reading
 from engine.data.series import Indices, row_offsets, row_steps
@@ -13,6 +13,7 @@ from engine.data.time import TimeAxis
 
 _LANDMARKS = 50  # times listed in the layout, where the step is regular and gives the rest
 _EMPTIEST = 1000  # steps for each one that the file has, beyond which a wrong time is likelier than a gap
+_CLOSE = " Mend a wrong time, or set `gaps=ignore` to close the gaps."
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def place_by_time(series: Labels, axis: TimeAxis, width: int, reading: Reading) 
         spacing = find_spacing(times, moments[:-1][visits.continues], moments[1:][visits.continues])
     moves = np.ones_like(spacing.moves) if reading.options.gaps == "ignore" else spacing.moves
     reading.allow_cells(
-        int(moves.sum(dtype=float)) * width, "The times imply at least", _gap_advice(visits.times)
+        int(moves.sum(dtype=float)) * width, "The times imply at least", _gap_advice(visits.times) + _CLOSE
     )
     steps = _steps(visits, moves, align)
     lengths = steps[visits.last] + 1
@@ -116,8 +117,10 @@ def _choose(visits: _Visits, spacing: Spacing, series: Labels) -> str:
         for at in (0, -1)
     ]
     raise ReadError(
-        f"The series neither share one grid of times nor follow each other: {spans[0]}, and {spans[1]}. Set "
-        "`align=time` to line them up by time, `align=position` to start each at step 0, or `series=none`."
+        f"The series neither share one grid of times nor follow each other: {spans[0]}, and {spans[1]}.",
+        remedy("line them up by time", align="time"),
+        remedy("start each at step 0", align="position"),
+        remedy("read one series", series=["none"]),
     )
 
 
@@ -134,19 +137,18 @@ def _gap_advice(times: TimeAxis) -> str:
     if len(times.stamps) < 2:
         return ""
     before, after = times.take(np.diff(times.stamps).argmax() + np.arange(2)).spelt()
-    return (
-        f"The widest gap is from {before} to {after}. Mend a wrong time, set `gaps=ignore` to close the "
-        "gaps, or set `align=position` to start each series at step 0."
-    )
+    return f"The widest gap is from {before} to {after}."
 
 
 def _check_size(steps: int, visits: _Visits, width: int, reading: Reading) -> None:
     if steps > len(visits.series) or steps * width > reading.limits.max_cells:
-        reading.allow_cells(steps * width, "The times imply", _gap_advice(visits.times))
+        reading.allow_cells(steps * width, "The times imply", _gap_advice(visits.times) + _CLOSE)
     if steps > _EMPTIEST * len(visits.series):
         raise ReadError(
             f"The times imply {steps:,} steps, of which the file has {len(visits.series):,}. "
-            + _gap_advice(visits.times)
+            + _gap_advice(visits.times),
+            remedy("close the gaps", gaps="ignore"),
+            *[remedy("start each series at step 0", align="position")] * (len(visits.first) > 1),
         )
 
 

@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "+nan", "<na>", "nat", "null", "none", "nil", "missing", "\\n"}
-    | {"-", "--", "---", "–", "—", ".", "..", "...", "?"}
-    | {"#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
+    | {"-", "--", "---", "–", "—", ".", "..", "...", "?", ":"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!"}
 )
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -19,6 +19,7 @@ TIME_NAMES = ("datetime", "timestamp", "date", "ds", "time", "timestep", "timepo
 LIKELY_TIME_NAMES = (
     *("step", "index", "t", "frame", "sample", "tick", "period", "epoch", "ms", "sec", "second", "seconds"),
     *("minute", "minutes", "hour", "hours", "day", "days", "week", "month", "quarter", "year"),
+    *("x-axis", "xvalue"),  # as oscilloscopes and LabVIEW call it
 )
 LIKELY_ID_NAMES = frozenset({"session", "patient", "experiment", "batch", "unit", "station", "site", "group"})
 KEY_NAMES = SERIES_NAMES | {*TIME_NAMES, *LIKELY_TIME_NAMES, "variable", "value"}
@@ -28,11 +29,15 @@ _CLOCK = r"\d{1,3}(?::\d\d(?::\d\d)?|\.\d\d\.\d\d)(?:[.,]\d+|:\d{3})?(?: ?[ap]\.
 _DATE = (
     r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}|\d{4}(?:[-/m]|[- ]?[qw])\d\d?|(?:\d\d?/|q\d[- ])\d{4}"
     rf"|(?:[a-z]+,? )?(?:\d{{1,4}}[a-z.]{{0,2}}[-/ ]?)?{_MONTH}[-/ ]?\d[-\d/, a-z]{{0,10}}"
+    rf"|\d{{4}}[- ]?{_MONTH}"
+)
+FLAGGED = (
+    r"^([-+]?[\d.,]*\d|:) ?(?:[a-zA-Z]{1,3}|\*+|\([a-zA-Z]\))$"  # as statistics offices mark an estimate
 )
 _ZONE = r"(?: ?[a-z]{1,4})?(?: ?[-+]\d\d:?(?:\d\d)?)?"
 _CLOCK_ZONE = r"(?:z| ?(?:[a-z]{1,3}t|utc|me[sz]z?|msk)| ?[-+]\d\d:\d\d(?<=:\d\d:\d\d[-+]\d\d:\d\d))?"
 _OTHER_STAMPS = (
-    r"(?:19|20)\d{6}[t_-]\d{6}z?|\d{4}-\d\d-\d\d(?:t\d\d|[ t_-]\d\d-\d\d-\d\d)"
+    r"(?:19|20)\d{6}(?:[t_-]\d{6}z?|[t_:]\d{4})|\d{4}-\d\d-\d\d(?:t\d\d|[ t_-]\d\d-\d\d-\d\d)"
     rf"|[a-z]{{3}} {_MONTH} +\d\d? {_CLOCK}{_ZONE} \d{{4}}"
 )
 _WHEN = re.compile(
@@ -69,6 +74,10 @@ def kind_of(cell: str, missing: frozenset[str] = MISSING) -> Kind:
 def is_date_or_clock(cell: str) -> bool:
     text = unicodedata.normalize("NFKC", cell[:100]).strip()
     return bool(_WHEN.fullmatch(text)) and not _NUMBER.fullmatch(text)
+
+
+def is_time_heading(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*(18|19|20)\d\d\s*", cell)) or is_date_or_clock(cell)
 
 
 def is_comment(row: list[str]) -> bool:

@@ -89,6 +89,16 @@ def loose(name: str) -> str:
     return "".join(tidy(name).casefold().replace("_", " ").split())
 
 
+def drop_labels(names: list[str], reading: Reading) -> None:
+    if names:
+        reading.drop_columns(names)
+        reading.warn(
+            "dropped_columns",
+            f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives "
+            "the step, name it in `series` or `time`.",
+        )
+
+
 def blank_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
     """(rows,) true where a row holds nothing at all."""
     blank = np.ones(frame.height, dtype=bool)

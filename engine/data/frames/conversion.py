@@ -18,7 +18,9 @@ def table_of(frame: Any, given: dict[str, Any]) -> tuple[pl.DataFrame, dict[str,
         return frame.collect(), given
     if isinstance(frame, pl.DataFrame):
         return frame.clone(), given
-    if not hasattr(frame, "iloc"):  # such as an Arrow table
+    if hasattr(frame, "column_names"):
+        return from_arrow(frame), given
+    if not hasattr(frame, "iloc"):
         return pl.DataFrame(frame), given
     names = [str(name) for name in frame.columns]
     if len(set(names)) < len(names):
@@ -33,6 +35,19 @@ def table_of(frame: Any, given: dict[str, Any]) -> tuple[pl.DataFrame, dict[str,
     # A level that has lost its role to `given` must not become a variable.
     unused = _keys(implied) - _keys(options)
     return pl.DataFrame([*(level for level in levels if level.name not in unused), *cells]), options
+
+
+def from_arrow(table: Any) -> pl.DataFrame:
+    """An Arrow table, with the types that polars lacks as ones that it has."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if pa.types.is_decimal(column.type):
+            table = table.set_column(index, name, column.cast(pa.string()).cast(pa.float64()))  # rounds once
+        elif pa.types.is_timestamp(column.type) and (column.type.tz or " ")[0] in "+-":
+            table = table.set_column(index, name, pc.strftime(column, "%Y-%m-%dT%H:%M:%S%z"))
+    return pl.DataFrame(table)
 
 
 def long_table(series: Series) -> tuple[pl.DataFrame, dict[str, Any]]:

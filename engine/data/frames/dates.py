@@ -5,7 +5,7 @@ import polars as pl
 
 from engine.data.frames.cells import MONTHS
 from engine.data.frames.columns import Columns
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import KEEP_ORDER, ReadError, remedy
 from engine.data.frames.numbers import as_text
 from engine.data.frames.reading import Reading
 from engine.data.frames.zones import HOURS, with_offsets
@@ -23,6 +23,7 @@ _MONTH = "|".join(MONTHS)
 _MONTH_AND_NUMBER = r"^[a-z]{3,9}\W*(?:[0-2]\d|3[01])$"
 _STAMP_RESPELLINGS = {
     r"^(\d{8})[ t_-](\d\d)(\d\d)(\d\d)": "${1} ${2}:${3}:${4}",
+    r"^(\d{8})[t_:](\d\d)(\d\d)$": "${1} ${2}:${3}",
     r"^(\d{4}-\d\d-\d\d)[ t_-](\d\d)-(\d\d)-(\d\d)$": "${1} ${2}:${3}:${4}",
     r"^([a-z]{3} [a-z]{3} +\d\d?) (\d\d:.+) (\d{4})$": "${1} ${3} ${2}",  # as C's ctime
     r"^(\d\d[a-z]{3}\d{4}):": "${1} ",  # as SAS
@@ -91,8 +92,13 @@ def parse_dates(columns: Columns, name: str, reading: Reading) -> TimeAxis:
     nearest = min([*days.values(), clock["hour"]], key=pl.Series.null_count)
     raise ReadError(
         f"{columns.cell(name, int(nearest.is_null().to_numpy()[places].argmax()))}, which is not a number, "
-        "date or time like the rest. Mend the cell, set `dates` or `time`, or set `time=none` to keep the "
-        "rows' order."
+        "date or time like the rest.",
+        *(
+            remedy(f"read the dates as {order}", dates=order)
+            for order in _ORDERED_FORMATS
+            if order not in days
+        ),
+        KEEP_ORDER,
     )
 
 
@@ -109,10 +115,7 @@ def _require_years(text: pl.Series, columns: Columns, name: str) -> None:
     if text.head(1).str.contains(_MONTH_AND_NUMBER).all() and text.str.contains(_MONTH_AND_NUMBER).all():
         months = text.str.head(3)
         if months.n_unique() > 1 and 2 * len(months.rle()) <= len(months):
-            raise ReadError(
-                f"{columns.cell(name, 0)}, and the dates seem to have no year. Add it, or set `time=none` to "
-                "keep the rows' order."
-            )
+            raise ReadError(f"{columns.cell(name, 0)}, and the dates seem to have no year.", KEEP_ORDER)
 
 
 def _parse_iso(column: pl.Series) -> Ticks | None:
@@ -184,7 +187,11 @@ def _choose_order(
             meanings = [f"{show(_midnights(found)[places[row : row + 1]])[0]}" for found in days.values()]
             raise ReadError(
                 f"{columns.cell(name, row)}, which may be {' or '.join(meanings)}, and no other date settles "
-                f"it. Set {' or '.join(f'`dates={order}`' for order in days)}."
+                "it.",
+                *(
+                    remedy(f"read it as {day}", dates=order)
+                    for order, day in zip(days, meanings, strict=True)
+                ),
             )
     if parts["date"].str.contains(r"^\d\d?\W+\d\d?\W+\d+$").any():
         reading.layout.dates = first

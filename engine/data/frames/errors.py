@@ -15,7 +15,11 @@ class Suggestion:
 
 
 def remedy(label: str, **options: Any) -> Suggestion:
+    """A change of options that may help. The label completes "To …, set these"."""
     return Suggestion(label, options)
+
+
+KEEP_ORDER = remedy("keep the rows' order", time=["none"])
 
 
 class ReadError(InputError):

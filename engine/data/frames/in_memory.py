@@ -12,9 +12,11 @@ from engine.data.frames.conversion import table_of
 from engine.data.frames.errors import ReadError
 from engine.data.frames.layout import Layout
 from engine.data.frames.options import ReadLimits, ReadOptions
-from engine.data.frames.reading import Reading
+from engine.data.frames.reading import Reading, Table
+from engine.data.frames.suggestions import read_or_suggest
 from engine.data.frames.suspects import with_suspicions
 from engine.data.frames.table import from_columns
+from engine.data.notice import Notice
 from engine.data.series import Series, listed
 from engine.data.time import TimeAxis
 from engine.errors import InputError
@@ -49,16 +51,25 @@ def _read(frame: Any, options: dict[str, Any], measured: Sequence[str], keep_emp
     if table.is_empty():
         raise InputError("The data are empty: every series needs at least one step and one variable.")
     limits = ReadLimits(max_cells=max(ReadLimits().max_cells, table.height * table.width))
-    reading = Reading(ReadOptions(**options), limits, Layout(format="frame"))
     header = table.columns
-    columns = from_frame(table, header, reading)
+    start = Reading(ReadOptions(), limits)
+    columns = from_frame(table, header, start)
     # Names lose their stray spaces, but one that the caller uses stays as it is spelt.
     wanted = set(measured)
     spelt = {tidy: name for name, tidy in zip(header, columns.frame.columns, strict=True) if name in wanted}
-    reading.measured, reading.keep_empty = frozenset(wanted | spelt.keys()), keep_empty
-    read = with_suspicions(from_columns(columns, reading), reading.options, reading.measured)
+    variables = frozenset(wanted | spelt.keys())
+
+    def attempt(options: ReadOptions) -> Table:
+        reading = Reading(
+            options, limits, Layout(format="frame"), [*start.warnings], True, variables, keep_empty
+        )
+        return with_suspicions(from_columns(columns, reading), options, variables)
+
+    read = read_or_suggest(attempt, ReadOptions(**options), warnings=False)
     names = tuple(spelt.get(name, name) for name in read.series.variables)
-    return replace(read.series, variables=names, notices=read.warnings)
+    return replace(
+        read.series, variables=names, notices=tuple(Notice(w.code, w.message) for w in read.warnings)
+    )
 
 
 def _stacked(parts: list[Series]) -> Series:

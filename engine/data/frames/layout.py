@@ -16,7 +16,8 @@ class Layout(BaseModel):
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
-    key: str | None = Field(None, description="The array or sheet that was read.")
+    member: str | None = Field(None, description="The file that was read from a zip archive.")
+    key: str | list[str] | None = Field(None, description="The sheet, array or arrays that were read.")
     axes: str | None = Field(None, description="The order of the axes in the file.")
     header_row: int | None = Field(None, description="The row of the file that gave the names.")
     skipped_rows: list[int] = Field([], description="The first rows left out as titles, units or totals.")

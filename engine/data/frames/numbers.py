@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from engine.data.frames.cells import FLAGGED
 from engine.data.frames.columns import Columns
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.reading import Reading
-from engine.data.series import LARGEST_VALUE, Array, Indices, count_missing
+from engine.data.series import LARGEST_VALUE, Array, Indices, count_missing, listed
 from engine.errors import InputError
 
 # A whole number in groups of three, or in India's groups of two, for each decimal mark.
@@ -23,7 +24,8 @@ _TWO_WAYS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _UNIT = re.compile(
     r"[-+−(]?([$€£¥])[-−( ]?[\d.,]+\)?|[-+−(]?[\d.,' ]*\d\)?\s?([$€£¥%]|°\w?|(?<=\s)[^\W\d][\w/²³]{0,7})"
 )
-_LONGEST_PREAMBLE = 30
+_MOST_WORDS = 50  # any more are no marks of missing values
+_MARKS = [remedy(f"read decimal {mark}s", decimal=mark) for mark in ("point", "comma")]
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -35,6 +37,7 @@ def to_numbers(
     others = [name for name in names if name in columns.not_floats]
     text = [name for name in others if not _is_numeric(found[name].dtype)]
     if text:
+        strays = {}
         parsed, unread = _parse_columns(columns, text, reading)
         for name, values, words in zip(text, parsed, unread, strict=True):
             if not words.any():
@@ -42,7 +45,9 @@ def to_numbers(
             elif not required and _is_label(found[name], values, words):
                 del found[name]
             else:
-                raise _stray_word(columns, name, int(words.argmax()))
+                strays[name] = words
+        if strays:
+            raise _stray_words(columns, strays, {n: c for n, c in found.items() if n not in strays}, reading)
     if not found:
         return np.empty((columns.frame.height, 0)), []
     found |= {name: found[name].cast(pl.Float64) for name in others if name in found}
@@ -63,7 +68,7 @@ def blank_codes(values: Array, reading: Reading) -> Array:
     return values
 
 
-def missing_by_column(values: Array, names: Sequence[str], rows: Indices) -> Indices:
+def missing_by_column(values: Array, names: Sequence[str], rows: Indices, reading: Reading) -> Indices:
     """(n,) missing cells, from the one scan that also refuses infinities."""
     try:
         return count_missing(values, np.array([len(values)]), names)
@@ -71,7 +76,8 @@ def missing_by_column(values: Array, names: Sequence[str], rows: Indices) -> Ind
         row, column = divmod(int((np.abs(values) > LARGEST_VALUE).argmax()), values.shape[1])
         raise ReadError(
             f"Row {rows[row]}, column {names[column]!r} holds {values[row, column]}. Values must be finite "
-            f"and below {LARGEST_VALUE:.0e} in size. Mend the cell, or add `missing={values[row, column]}`."
+            f"and below {LARGEST_VALUE:.0e} in size.",
+            remedy("take it as missing", missing=[*reading.options.missing, str(values[row, column])]),
         ) from None
 
 
@@ -110,6 +116,8 @@ def _parse_columns(columns: Columns, names: list[str], reading: Reading) -> tupl
     """(columns, rows) numbers, and where a cell is neither a number nor missing."""
     parts = [_without_unit(as_text(columns.by_name[name]), reading) for name in names]
     cells = pl.concat(parts, rechunk=True).str.strip_chars()
+    if reading.options.flags:
+        cells = cells.str.replace(FLAGGED, "${1}")
     numbers = cells.cast(pl.Float64, strict=False)
     odd = (numbers.is_null() & cells.is_not_null()).arg_true()
     cells = cells.scatter(odd, _respelled(cells.gather(odd), reading)) if len(odd) else cells
@@ -170,12 +178,13 @@ def _decimal_mark(cells: pl.Series, columns: Columns, names: list[str], reading:
     doubt = f"{columns.cell(names[column], row)}, where the mark may part thousands or decimals."
     grouped = layout.separator == "semicolon" and _padded_beside_bare(cells, owners)
     if layout.separator not in ("comma", "semicolon") or commas.sum() != two_ways.sum() or grouped:
-        raise ReadError(f"{doubt} Set `decimal` to `point` or `comma`.")
+        raise ReadError(doubt, *_MARKS)
     layout.decimal = "point" if layout.separator == "comma" else "comma"
     reading.warn(
         "decimal_mark",
         f"{doubt} The decimal mark was taken to be a {layout.decimal}, as is usual with {layout.separator}s "
         "between cells. If it is not, set `decimal`.",
+        _MARKS[layout.decimal == "point"],
     )
     return layout.decimal
 
@@ -202,15 +211,36 @@ def _is_label(column: pl.Series, values: Array, words: NDArray[np.bool_]) -> boo
     return not numbers or (10 * numbers < words.sum() and column.filter(words).n_unique() > 2)
 
 
-def _stray_word(columns: Columns, name: str, index: int) -> ReadError:
-    word = str(columns.by_name[name][index]).strip()[:60]
-    advice = f"Mend the cell, add `missing={word}` if it marks a missing value, or choose other `columns`."
+def _stray_words(
+    columns: Columns, strays: dict[str, NDArray[np.bool_]], sound: dict[str, pl.Series], reading: Reading
+) -> ReadError:
+    """One refusal for all the cells that are no numbers. `sound` are the columns that have none."""
+    cells = pl.concat([as_text(columns.by_name[name]).filter(where) for name, where in strays.items()])
+    words = cells.str.strip_chars().unique(maintain_order=True)
+    name = next(iter(strays))
+    index, word, remedies = int(strays[name].argmax()), words[0], []
+    message = f"{columns.cell(name, index)}, which is not a number."
+    if len(words) > 1:
+        others = listed(words.str.head(30)[1:].to_list(), _MOST_WORDS)
+        message += f" Other such cells hold {others}, in {listed(list(strays))}."
     if word == name:
-        advice = "Remove the repeated header. If it opens another series, add a column that names the series."
-    elif "\n" in word:
-        advice = "A quotation mark in this row or above it is never closed."
-    elif re.fullmatch(r"[-+]?[\d., ]*\d[.,]\d+", word):
-        advice = "Its decimal mark differs from that of the other cells. Mend the cell, or set `decimal`."
-    elif index < _LONGEST_PREAMBLE and columns.rows[0] > 1:
-        advice += " If the header is in this row or further down, set `skip`."
-    return ReadError(f"{columns.cell(name, index)}, which is not a number. {advice}")
+        return ReadError(
+            f"{message} Remove the repeated header. If it opens another series, add a column that names the series."
+        )
+    if "\n" in word:
+        return ReadError(f"{message} A quotation mark in this row or above it is never closed.")
+    if re.fullmatch(r"[-+]?[\d., ]*\d[.,]\d+", word):
+        message, remedies = f"{message} Its decimal mark differs from that of the other cells.", [*_MARKS]
+    elif words.str.contains(FLAGGED).any() and not reading.options.flags:
+        remedies.append(remedy("drop the flags that follow numbers", flags=True))
+    elif len(words) <= _MOST_WORDS:
+        remedies.append(remedy("take such cells as missing", missing=[*reading.options.missing, *words]))
+    if kept := [name for name, column in sound.items() if column.cast(pl.Float64).is_finite().any()]:
+        label, moves = (
+            f"leave out {listed(list(strays))}",
+            np.diff(sound[kept[0]].cast(pl.Float64).to_numpy()),
+        )
+        if len(kept) > 1 and not reading.layout.time and len(moves) > 2 and np.ptp(moves) < 0.01 * moves[0]:
+            remedies.append(remedy(f"{label}, with {kept[0]!r} as the time", time=kept[:1], columns=kept[1:]))
+        remedies.append(remedy(label, columns=kept))
+    return ReadError(message, *remedies)

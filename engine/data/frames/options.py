@@ -40,7 +40,11 @@ class ReadOptions(BaseModel):
     period: int | None = Field(
         None, ge=1, le=10**9, description="Cut one long record into consecutive series of this many steps."
     )
-    key: Name | None = Field(None, description="The array or sheet to read, in a file that holds several.")
+    key: list[Name] = Field(
+        [],
+        description="The sheet, array or zipped file to read. Several arrays are put side by side, and a dot "
+        "reaches into a struct or a group.",
+    )
     axes: Name | None = Field(
         None,
         description="The order of an array's axes: by default `series,time,variable` or `time,variable`.",
@@ -48,6 +52,12 @@ class ReadOptions(BaseModel):
     header: bool | None = Field(None, description="Whether the first row holds names. By default, inferred.")
     skip: int | None = Field(
         None, ge=0, le=10**6, description="The number of rows above the header. By default, inferred."
+    )
+    footer: int | None = Field(
+        None, ge=0, le=10**6, description="The number of rows to leave out at the end."
+    )
+    flags: bool | None = Field(
+        None, description="Drop the letters or stars that follow a number, as in `1.75 e`."
     )
     separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = Field(
         None, description="What parts the cells of a text file. By default, inferred."
@@ -66,6 +76,11 @@ class ReadOptions(BaseModel):
         description="`fill`: rows absent from a regular time grid become missing steps. `ignore`: the times "
         "that occur are taken as consecutive steps.",
     )
+
+    @field_validator("key", mode="before")
+    @classmethod
+    def _one_key(cls, key: object) -> object:
+        return [key] if isinstance(key, str) else key or []
 
     @field_validator("axes")
     @classmethod

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from engine.data.frames.cells import MISSING
-from engine.data.frames.errors import ReadError, TooLargeError
+from engine.data.frames.errors import ReadError, Suggestion, TooLargeError
 from engine.data.frames.layout import Layout
 from engine.data.frames.options import ReadLimits, ReadOptions
 from engine.data.notice import Notice
@@ -14,6 +14,13 @@ from engine.data.series import Series
 MOST_LISTED = 1000  # entries in any one list of the layout
 _BOMB_RATIO = 100
 _SETTLED = ("variable", "value", "align", "key", "axes", "separator", "decimal", "dates")
+
+
+@dataclass(frozen=True)
+class Doubt(Notice):
+    """A warning that comes with other ways to read the file."""
+
+    suggestions: tuple[Suggestion, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class Reading:
         found = {name: getattr(self.layout, name) for name in _SETTLED}
         if self.layout.shape != "array":
             found |= {role: getattr(self.layout, role) or ["none"] for role in ("series", "time")}
+        if member := self.layout.member:
+            found["key"] = [member, *(key if isinstance(key := found["key"] or [], list) else [key])]
         given = self.options.model_dump(exclude={"name"})
         given |= {name: value for name, value in found.items() if value}
         return {name: value for name, value in given.items() if value not in (None, [])}
@@ -66,8 +75,8 @@ class Reading:
     def drop_columns(self, names: list[str]) -> None:
         self.layout.dropped = [*self.layout.dropped, *names][:MOST_LISTED]
 
-    def warn(self, code: str, message: str) -> None:
-        self.warnings.append(Notice(code, message))
+    def warn(self, code: str, message: str, *remedies: Suggestion) -> None:
+        self.warnings.append(Doubt(code, message, remedies) if remedies else Notice(code, message))
 
     def allow_cells(self, cells: int, what: str = "The file holds", advice: str = "") -> None:
         if cells > self.limits.max_cells:
@@ -97,5 +106,5 @@ class Reading:
     def refuse_options(self, *names: str, because: str) -> None:
         """An option that cannot apply is a misunderstanding about the file, so it is never ignored."""
         for name in names:
-            if getattr(self.options, name) not in (None, []):
+            if getattr(self.options, name) not in (None, [], ["none"]):
                 raise ReadError(f"`{name}` does not apply, because {because}. Leave it out.")

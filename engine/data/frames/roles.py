@@ -23,7 +23,18 @@ from engine.data.frames.packed import packed_dates
 from engine.data.frames.reading import Reading
 from engine.data.spacing import distinct, find_spacing
 
-_VARIABLE_NAMES = ("variable", "name", "key", "channel", "sensor", "metric", "measure", "parameter")
+_VARIABLE_NAMES = (
+    "variable",
+    "name",
+    "key",
+    "channel",
+    "sensor",
+    "metric",
+    "measure",
+    "parameter",
+    "tag",
+    "tagname",
+)
 _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora", "clock", "hour")
 TIME_OR_ID_NAMES = {*SERIES_NAMES, *TIME_NAMES, *LIKELY_TIME_NAMES, *LIKELY_ID_NAMES, *_CLOCK_NAMES}
@@ -146,12 +157,19 @@ def _time_candidates(
     columns: Columns, free: dict[str, str], taken: set[str], labels: list[str]
 ) -> Iterator[tuple[str, ...]]:
     named = {plain: name for name, plain in reversed(free.items())}
-    dated = [name for name, cells in columns.not_floats.items() if name not in taken and _holds_dates(cells)]
+    dated = [name for name, cells in columns.not_floats.items() if name not in taken and holds_dates(cells)]
     clock = next((named[plain] for plain in _CLOCK_NAMES if plain in named), None)
+    clock = clock or next((name for name in dated if _holds_clock(columns.by_name[name])), None)
     day = next((name for name in [named.get("date"), *dated] if name and name != clock), None)
     obvious = [(named[plain],) for plain in TIME_NAMES if plain in named]
     minute = [named["minute"]] if "minute" in named else []
     if day and clock and clock in dated:
+        if (
+            plain_name(clock) not in _CLOCK_NAMES
+        ):  # it may be a sunrise, where the date alone tells the rows apart
+            yield from [(day,)] * (
+                pl.DataFrame([columns.by_name[n] for n in (*labels, day)]).is_unique().all()
+            )
         yield day, clock
     calendar = tuple(named[plain] for plain in _CALENDAR_NAMES if plain in named)
     if "year" in named and len(calendar) > 1 and not day:
@@ -166,7 +184,7 @@ def _time_candidates(
     first, index = columns.frame.columns[0], columns.frame.columns[columns.index_position]
     if index in columns.unnamed - taken and _holds_fractions(columns, index, labels):
         yield (index,)
-    if first not in taken and _holds_packed_dates(columns.by_name[first]):
+    if first not in taken and _holds_dates_as_numbers(columns.by_name[first]):
         yield (first,)
     if day and clock:
         yield day, clock, *minute
@@ -174,13 +192,18 @@ def _time_candidates(
         yield calendar
 
 
-def _holds_dates(column: pl.Series) -> bool:
+def holds_dates(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column.dtype.is_temporal()
     return any(cell and is_date_or_clock(cell) for cell in column.head(2))
 
 
-def _holds_packed_dates(column: pl.Series) -> bool:
+def _holds_clock(column: pl.Series) -> bool:
+    """A sheet's time of day stands on its day zero."""
+    return bool(re.match(r"\s*(1899-12-3[01] )?\d\d?:\d\d", str(column[0])))
+
+
+def _holds_dates_as_numbers(column: pl.Series) -> bool:
     head = _numbers(column.head(100))
     if (
         head is None
@@ -189,7 +212,9 @@ def _holds_packed_dates(column: pl.Series) -> bool:
         or not ((head % 1 == 0) & (head.abs() < 1e15)).all()
     ):
         return False
-    return packed_dates(head.cast(pl.Int64).to_numpy()) is not None
+    whole = head.cast(pl.Int64).to_numpy()
+    years = len(whole) > 3 and 1800 < whole.min() < whole.max() < 2100 and set(np.diff(whole)) in ({1}, {-1})
+    return years or packed_dates(whole) is not None
 
 
 def _restarts_daily(columns: Columns, day: str, clock: str, labels: list[str]) -> bool:

@@ -1,18 +1,19 @@
 """Turn a wide, long or melted table into series."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
+from engine.data.frames.across import from_rows, refuse_times_as_names
 from engine.data.frames.align import Placement, place_by_time, place_in_order
-from engine.data.frames.arrays import cut_into_periods, from_array
-from engine.data.frames.cells import is_date_or_clock
-from engine.data.frames.columns import Columns, find_names, name_columns
-from engine.data.frames.errors import ReadError
+from engine.data.frames.arrays import cut_into_periods
+from engine.data.frames.columns import Columns, drop_labels, find_names
+from engine.data.frames.errors import KEEP_ORDER, ReadError, remedy
 from engine.data.frames.labels import Labels, constant_columns, read_labels
-from engine.data.frames.numbers import as_text, missing_by_column, to_numbers
+from engine.data.frames.numbers import missing_by_column, to_numbers
 from engine.data.frames.reading import MOST_LISTED, Reading, Table
+from engine.data.frames.reshaping import oldest_first, with_labels_filled, with_one_time, without_events
 from engine.data.frames.roles import Roles, assign_roles, row_numbers
 from engine.data.frames.times import check_guessed_time, past_midnight, read_times
 from engine.data.frames.trim import trim, without_empty_rows
@@ -33,39 +34,32 @@ class _Keys:
 
 def from_columns(columns: Columns, reading: Reading) -> Table:
     columns, blank = trim(columns, reading)
-    if reading.options.axes not in (None, "time,variable"):
-        return _from_matrix(columns.keep(~blank), reading)
-    filled = columns.keep(~blank)
+    if reading.options.axes not in (None, "time,variable") and not reading.layout.axes:
+        return from_rows(columns.keep(~blank), reading)
+    filled = with_one_time(columns.keep(~blank), reading)
     roles = assign_roles(filled, reading)
-    columns = filled if roles.keyed else without_empty_rows(columns, blank, reading)
+    if roles.keyed:
+        columns = with_labels_filled(filled, roles.series, reading)
+    else:
+        columns = without_empty_rows(columns, blank, reading)
+    if not roles.time and not reading.options.time:
+        columns = oldest_first(columns, roles.rest, reading)
     layout = reading.layout
     layout.shape = "melted" if roles.variable else "long" if roles.series else "wide"
-    layout.series, layout.time, layout.variable, layout.value = (
-        roles.series,
-        roles.time,
-        roles.variable,
-        roles.value,
-    )
+    layout.series, layout.time = roles.series, roles.time
+    layout.variable, layout.value = roles.variable, roles.value
     series, missing = (_from_melted if roles.variable else _from_wide)(columns, roles, reading)
     return reading.table(cut_into_periods(series, reading), missing)
 
 
-def _from_matrix(columns: Columns, reading: Reading) -> Table:
-    values, names = to_numbers(columns, columns.frame.columns, reading, required=False)
-    used = missing_by_column(values, names, columns.rows) < len(values)
-    used &= [name not in columns.unnamed for name in names]
-    kept = {name for name, keep in zip(names, used, strict=True) if keep}
-    labels = [name for name in columns.frame.columns if name not in kept]
-    titles = as_text(columns.by_name[labels[0]]).fill_null("").to_list() if labels else []
-    if reading.options.axes == "variable,time" and any(titles):
-        _drop_labels(labels[1:], reading)
-        return from_array(values[:, used], reading, name_columns(titles, reading)[0])
-    _drop_labels(labels, reading)
-    return from_array(values[:, used], reading)
-
-
 def _from_wide(columns: Columns, roles: Roles, reading: Reading) -> tuple[Series, int]:
     values, names, missing = _read_variables(columns, roles, reading)
+    if (
+        roles.time
+        and missing >= len(names)
+        and (kept := without_events(columns, values, roles, reading)) is not None
+    ):
+        columns, values, missing = columns.keep(kept), values[kept], missing - len(names) * int((~kept).sum())
     keys = _read_keys(columns, roles, reading)
     labels = constant_columns(columns, keys.series, roles.series, roles.rest)
     if not roles.keyed and reading.options.align != "time":
@@ -87,9 +81,9 @@ def _from_melted(columns: Columns, roles: Roles, reading: Reading) -> tuple[Seri
         chosen = find_names(reading.options.columns, labels.names.to_list(), "columns")
         columns = columns.keep(labels.names.is_in(chosen).to_numpy()[labels.codes])
     reading.drop_columns([name for name in roles.rest if name in columns.unnamed])
-    _drop_labels([name for name in roles.rest if name not in columns.unnamed], reading)
+    drop_labels([name for name in roles.rest if name not in columns.unnamed], reading)
     values, _ = to_numbers(columns, [roles.value], reading, required=True)
-    missing_by_column(values, [roles.value], columns.rows)
+    missing_by_column(values, [roles.value], columns.rows, reading)
     keys = _read_keys(columns, roles, reading)
     names, codes = keys.variables.names.to_list(), keys.variables.codes
     if reading.options.columns:
@@ -113,48 +107,27 @@ def _read_variables(columns: Columns, roles: Roles, reading: Reading) -> tuple[A
         values, names = to_numbers(
             columns, [name for name in chosen if name not in keys], reading, required=True
         )
-        missing = missing_by_column(values, names, columns.rows)
+        missing = missing_by_column(values, names, columns.rows, reading)
     else:
+        refuse_times_as_names(roles.rest, reading)
         reading.drop_columns(counters := row_numbers(columns, roles, reading))
         wanted = [name for name in roles.rest if name not in counters]
         values, names = to_numbers(columns, wanted, reading, required=False)
         numeric = set(names)
-        _drop_labels([name for name in wanted if name not in numeric], reading)
-        missing = missing_by_column(values, names, columns.rows)
+        drop_labels([name for name in wanted if name not in numeric], reading)
+        missing = missing_by_column(values, names, columns.rows, reading)
         if (unused := _drop_unused(names, missing / len(values), columns, reading)).any():
             values, missing = values.compress(~unused, axis=1), missing[~unused]
             names = [names[j] for j in np.flatnonzero(~unused)]
-        _refuse_times_as_names(names, reading)
     if not names:
+        separators = ("comma", "semicolon", "tab", "space") if reading.layout.encoding else ()
         example = f" {columns.cell(roles.rest[-1], 0)}." if roles.rest else ""
         raise ReadError(
-            f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}.{example} "
-            "Check `separator`, `series`, `time` and `columns`."
+            f"No column of numbers is left to be a variable, among {listed(columns.frame.columns)}.{example}",
+            *(remedy(f"part the cells at each {name}", separator=name) for name in separators),
+            remedy("take no column for a key", series=["none"], time=["none"]),
         )
     return values, names, int(missing.sum())
-
-
-def _refuse_times_as_names(names: list[str], reading: Reading) -> None:
-    dated = (re.fullmatch(r"(19|20)\d\d", name) or is_date_or_clock(name) for name in names)
-    if (
-        len(names) > 2
-        and not (reading.measured or reading.options.axes or reading.layout.time)
-        and all(dated)
-    ):
-        raise ReadError(
-            f"The columns are named {listed(names, 3)}, so time seems to run across the table. Set "
-            "`axes=variable,time` or `axes=series,time`, or `axes=time,variable` if it runs down."
-        )
-
-
-def _drop_labels(names: list[str], reading: Reading) -> None:
-    if names:
-        reading.drop_columns(names)
-        reading.warn(
-            "dropped_columns",
-            f"The columns {listed(names)} were left out as labels. If one tells the series apart or gives "
-            "the step, name it in `series` or `time`.",
-        )
 
 
 def _drop_unused(names: list[str], absent: Array, columns: Columns, reading: Reading) -> np.ndarray:
@@ -164,7 +137,7 @@ def _drop_unused(names: list[str], absent: Array, columns: Columns, reading: Rea
         names[j] not in reading.measured and (absent[j] == 1 or names[j] in columns.unnamed)
         for j in np.flatnonzero(unused)
     ]
-    _drop_labels([names[j] for j in np.flatnonzero(unused & (absent < 1))], reading)
+    drop_labels([names[j] for j in np.flatnonzero(unused & (absent < 1))], reading)
     reading.drop_columns(empty := [names[j] for j in np.flatnonzero(unused & (absent == 1))])
     if named := [name for name in empty if name not in columns.unnamed and name != f"x{columns.frame.width}"]:
         reading.warn("empty_columns", f"The columns {listed(named)} hold no values, and were left out.")
@@ -233,11 +206,31 @@ def _conflict(columns: Columns, first: int, second: int, name: str, reading: Rea
     layout, cells = reading.layout, columns.by_name
     keys = [*layout.series, *layout.time, *([layout.variable] if layout.variable else [])]
     shared = ", ".join(f"{key} {str(cells[key][first])[:60]}" for key in keys)
-    apart = [label for label in layout.dropped if cells[label][first] != cells[label][second]]
-    hint = f" They also differ in {listed(apart)}." if apart else ""
+    apart = [key for key in cells if key not in keys and cells[key][first] != cells[key][second]]
+    apart = [key for key in apart if key != layout.value and (key in layout.dropped or _groups(cells[key]))][
+        :3
+    ]
+    remedies = []
+    for key in apart:
+        label = f"tell the series apart by {key!r}"
+        remedies.append(remedy(label, series=[key, *layout.series], time=layout.time))
+        if layout.series and not reading.options.series:
+            remedies.append(remedy(f"{label} alone", series=[key], time=[*layout.series, *layout.time]))
+        if (
+            key in layout.dropped
+            and len(cells) - len(layout.dropped) - len(keys) == 1
+            and not layout.variable
+        ):
+            remedies.append(remedy(f"name the variables by {key!r}", variable=key, value=name))
     return ReadError(
         f"Rows {columns.rows[first]} and {columns.rows[second]} are both for {shared}, but column {name!r} "
-        f"holds {cells[name][first]} in one and {cells[name][second]} in the other.{hint} Name the columns "
-        "that tell them apart in `series` or `time`, or in `variable` and `value` for a melted table. Or "
-        "remove one row, or set `time=none` to keep the rows' order."
+        f"holds {cells[name][first]} in one and {cells[name][second]} in the other."
+        + (f" They also differ in {listed(apart)}." if apart else ""),
+        *remedies,
+        KEEP_ORDER,
     )
+
+
+def _groups(column: pl.Series) -> bool:
+    """Whether numbers may be ids: they stand in runs, or are few."""
+    return 2 * len(column.rle()) <= len(column) or 20 * column.n_unique() <= len(column)

@@ -8,7 +8,7 @@ import polars as pl
 from engine.data.frames.cells import MONTHS, Kind, is_date_or_clock, kind_of, plain_name
 from engine.data.frames.columns import Columns
 from engine.data.frames.dates import parse_dates
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import KEEP_ORDER, ReadError, remedy
 from engine.data.frames.numbers import as_text, to_numbers
 from engine.data.frames.packed import unpack_times
 from engine.data.frames.reading import Reading
@@ -91,10 +91,7 @@ def check_guessed_time(times: Ticks, groups: Indices, reading: Reading) -> None:
         doubt = "is neither in order nor evenly spaced, so it may be a measurement"
     else:
         return
-    raise ReadError(
-        f"Column {name!r} {doubt}. Set `time={name}` to sort the rows by it, or `time=none` to keep their "
-        "order."
-    )
+    raise ReadError(f"Column {name!r} {doubt}.", remedy("sort the rows by it", time=[name]), KEEP_ORDER)
 
 
 def _read_column(columns: Columns, name: str, reading: Reading) -> TimeAxis:
@@ -189,7 +186,7 @@ def _first_days(values: dict[str, Ticks], fields: dict[str, str], columns: Colum
     def check(field: str, wrong: Ticks) -> None:
         if wrong.any():
             cell = columns.cell(fields[field], int(wrong.argmax()))
-            raise ReadError(f"{cell}, which is not a possible {field}. Mend the cell, or set `time`.")
+            raise ReadError(f"{cell}, which is not a possible {field}.", KEEP_ORDER)
 
     for field in CALENDAR.keys() & fields.keys():
         low, high = CALENDAR[field]
@@ -209,7 +206,4 @@ def _first_days(values: dict[str, Ticks], fields: dict[str, str], columns: Colum
 
 
 def _no_time(columns: Columns, name: str, lacking: Ticks) -> ReadError:
-    return ReadError(
-        f"{columns.cell(name, int(lacking.argmax()))}, so the row has no time. Mend or remove the row, or "
-        "set `time=none` to keep the rows' order."
-    )
+    return ReadError(f"{columns.cell(name, int(lacking.argmax()))}, so the row has no time.", KEEP_ORDER)

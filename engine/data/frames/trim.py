@@ -24,7 +24,20 @@ _TRANSFORMS = (
 )
 _LONGEST_FOOT = 20
 # Programs write these, with data only.
-_EXACT_FORMATS = ("parquet", "arrow", "json", "jsonl", "npy", "npz", "frame")
+_EXACT_FORMATS = (
+    "parquet",
+    "arrow",
+    "json",
+    "jsonl",
+    "npy",
+    "npz",
+    "frame",
+    "mat",
+    "hdf5",
+    "dta",
+    "sav",
+    "rds",
+)
 
 
 def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
@@ -34,7 +47,8 @@ def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
         columns = replace(columns, frame=columns.frame[1:], rows=columns.rows[1:])
     blank = blank_rows(columns.frame)
     filled = np.flatnonzero(~blank)
-    end = len(filled)
+    footer = 0 if reading.layout.format in ("csv", "tsv", "text") else reading.options.footer or 0
+    end = max(0, len(filled) - footer)  # a text file has lost its footer already
     while end > max(1, len(filled) - _LONGEST_FOOT) and _is_foot(
         columns.frame, int(filled[end - 1]), reading
     ):

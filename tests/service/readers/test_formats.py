@@ -6,7 +6,6 @@ import io
 import itertools
 import json
 import pickle
-import zipfile
 from datetime import date, datetime, time
 
 import numpy as np
@@ -17,7 +16,7 @@ import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from service.readers import ReadError
-from tests.service.readers.writers import ARRAYS, TABLES, long_frame, saved
+from tests.service.readers.writers import ARRAYS, TABLES, long_frame, saved, zipped
 
 X = np.random.default_rng(0).normal(size=(3, 12, 4)).round(4)
 
@@ -105,7 +104,7 @@ def test_key_chooses_among_arrays_and_sheets(parse):
 
     arrays = {"u": X[0], "y": X[1]}
     for write in two_sheets, lambda f: np.savez(f, **arrays), lambda f: scipy.io.savemat(f, arrays):
-        with pytest.raises(ReadError, match=r"'u'.*'y'.*`key`"):
+        with pytest.raises(ReadError, match=r"`key=u`.*`key=y`"):
             parse(saved(write))
         assert_array_equal(parse(saved(write), key="y").series.values, X[1])
 
@@ -150,20 +149,13 @@ def test_nothing_is_unpickled(parse, tmp_path):
     assert not (tmp_path / "unpickled").exists()
 
 
-def zipped(name, content):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(name, content)
-    return file.getvalue()
-
-
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
         (b"", {}, "empty"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), {}, "neither text nor a known format"),
-        (b"\x89HDF\r\n\x1a\n", {}, "HDF5"),
-        (zipped("a.txt", "1"), {}, "Unpack it"),
+        (b"\x89HDF\r\n\x1a\n", {}, "as hdf5.*cut short"),
+        (zipped({"a.pdf": "1"}), {}, "no data file"),
         (ARRAYS["npy"](X + 1j), {}, "real numbers"),
         (ARRAYS["npy"](X[None]), {}, "one to three axes"),
         (ARRAYS["npy"](X), {"axes": "time,variable"}, "`axes` names 2"),

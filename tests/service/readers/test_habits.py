@@ -157,5 +157,5 @@ def test_the_time_column_settles_the_decimal_mark(parse):
 
 
 def test_commas_that_seem_to_group_are_not_taken_for_decimals(parse):
-    with pytest.raises(ReadError, match="`decimal`"):
+    with pytest.raises(ReadError, match="`decimal="):
         parse("a;b\n2,940;1\n-350;2\n1,585;3\n")

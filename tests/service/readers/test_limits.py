@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import lzma
 import tempfile
 import tracemalloc
 
@@ -11,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from service.readers import TooLargeError
-from tests.service.readers.writers import ARRAYS, TABLES, long_frame, saved
+from tests.service.readers.writers import ARRAYS, TABLES, long_frame, saved, zipped
 
 X = np.random.default_rng(0).normal(size=(2, 50, 3))
 
@@ -46,6 +47,7 @@ def diagonal():
 SMALL_BUT_HUGE = {
     "npy header": declared_array,
     "far cell": far_cell,
+    "far binary cell": lambda: TABLES["xlsb"](long_frame(list(X)), gap=1000),
     "time stamp": lambda: "time,a\n0,1\n1,2\n2,3\n3,1\n100000000000,4\n",
     "melted diagonal": diagonal,
     "rows with their own keys": lambda: json.dumps([{f"k{k}": 1} for k in range(30_000)]),
@@ -53,6 +55,10 @@ SMALL_BUT_HUGE = {
     "gzip": lambda: gzip.compress(b"0,0\n" * 10_000_000, 1),
     "npz": lambda: ARRAYS["npz"](np.zeros((1000, 1000))),
     "mat": lambda: ARRAYS["compressed mat"](np.zeros((1000, 1000))),
+    "mat 7.3": lambda: ARRAYS["mat 7.3"](np.zeros((1000, 1000))),
+    "hdf5": lambda: ARRAYS["hdf5"](np.zeros((1000, 1000))),
+    "zip": lambda: zipped({"a.csv": "0,0\n" * 2_000_000}),
+    "xz": lambda: lzma.compress(b"0,0\n" * 2_000_000, preset=0),
     "parquet": lambda: TABLES["parquet"](long_frame([np.zeros((100_000, 5))])),
 }
 

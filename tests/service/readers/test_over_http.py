@@ -43,6 +43,17 @@ def test_half_a_file_gets_422(http, format):
     assert http.post("/v1/datasets", content=FILES[format][: len(FILES[format]) // 2]).status_code == 422
 
 
+def test_a_refusal_and_a_warning_carry_options_that_work(http):
+    content = "date;a;b\n01/02/2024;1,5;n.d.\n02/02/2024;x;3\n04/02/2024;2,5;4\n"
+    refusal = http.post("/v1/datasets", content=content)
+    options = refusal.json()["suggestions"][0]["options"]
+    assert (refusal.status_code, options) == (422, {"missing": ["x", "n.d."], "dates": "dmy"})
+    assert upload(http, content, **options)["steps"] == 4
+    content = "a,b\n1.5,2\n-999,3\n1.2,1\n1.7,4\n"
+    (warning,) = upload(http, content)["warnings"]
+    assert upload(http, content, **warning["suggestions"][0]["options"])["missing"] == 1
+
+
 def test_a_declared_charset_is_used(http):
     content, kind = "温度,b\n1,2\n2,5\n".encode("shift_jis"), "text/csv; charset=Shift_JIS"
     raw = {"content": content, "headers": {"Content-Type": kind}}

@@ -113,7 +113,7 @@ def test_uneven_times_are_consecutive_steps_with_a_warning(parse):
         (timed([0, 1, 2, 3, 10**5]), "from 3 to 100000.*`gaps=ignore`", {"gaps": "ignore"}, [0, 1, 4, 9, 16]),
         (
             "city,time,a\nA,0,1\nA,1,2\nB,0,3\nB,1,4\n",
-            "Rows 2 and 4.*differ in 'city'.*`series`",
+            "Rows 2 and 4.*differ in 'city'.*`series=",
             {"series": ["city"]},
             [1, 2, 3, 4],
         ),

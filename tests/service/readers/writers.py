@@ -3,10 +3,18 @@
 import gzip
 import io
 import json
+import struct
+import tempfile
+import zipfile
+from pathlib import Path
 
+import h5py
+import matio
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyreadstat
+import rdata
 import scipy.io
 import xlwt
 
@@ -25,6 +33,68 @@ def saved(write):
     buffer = io.BytesIO()
     write(buffer)
     return buffer.getvalue()
+
+
+def on_disk(write):
+    """For a writer that needs a path."""
+    with tempfile.TemporaryDirectory() as folder:
+        write(str(path := Path(folder) / "file"))
+        return path.read_bytes()
+
+
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def hdf5(arrays, **options):
+    file = io.BytesIO()
+    with h5py.File(file, "w") as root:
+        for name, array in arrays.items():
+            root.create_dataset(name, data=array, **options)
+    return file.getvalue()
+
+
+def mat(contents, version="v7"):
+    return on_disk(lambda path: matio.save_to_mat(path, contents, version))
+
+
+def _plain(frame):
+    return frame.reset_index(drop=True).astype(dict.fromkeys(frame.select_dtypes("str"), object))
+
+
+def _xlsb(frame, gap=1):
+    """The fewest records that make a binary workbook."""
+
+    def record(kind, body=b""):
+        return (
+            (bytes([kind]) if kind < 128 else bytes([kind & 127 | 128, kind >> 7]))
+            + bytes([len(body)])
+            + body
+        )
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    cells = record(0x94, struct.pack("<4I", 0, len(frame), 0, frame.shape[1] - 1)) + record(0x91)
+    for i, row in enumerate([list(frame.columns), *(each.values() for each in _records(frame))]):
+        cells += record(0, struct.pack("<I", i * gap) + bytes(21))
+        for j, cell in enumerate(row):
+            if cell is not None:
+                kind, body = (6, text(cell)) if isinstance(cell, str) else (5, struct.pack("<d", cell))
+                cells += record(kind, struct.pack("<II", j * gap, 0) + body)
+    link = '<Relationship Id="r1" Target="worksheets/s.bin"/>'
+    sheets = record(0x9C, struct.pack("<II", 0, 1) + text("r1") + text("data"))
+    return zipped(
+        {
+            "xl/workbook.bin": record(0x83) + sheets + record(0x90) + record(0x84),
+            "xl/_rels/workbook.bin.rels": f"<Relationships>{link}</Relationships>",
+            "xl/worksheets/s.bin": record(0x81) + cells + record(0x92),
+        }
+    )
 
 
 def _records(frame):
@@ -66,6 +136,12 @@ TABLES = {
     "arrow stream": lambda frame: _arrow_stream(frame.reset_index(drop=True)),
     "xlsx": lambda frame: saved(lambda file: frame.to_excel(file, index=False)),
     "xls": _xls,
+    "xlsb": _xlsb,
+    "ods": lambda frame: saved(lambda file: frame.to_excel(file, index=False, engine="odf")),
+    "zip": lambda frame: zipped({"data/a.csv": frame.to_csv(index=False), "README.txt": "About"}),
+    "dta": lambda frame: saved(lambda file: frame.to_stata(file, write_index=False, version=118)),
+    "sav": lambda frame: on_disk(lambda path: pyreadstat.write_sav(frame, path)),
+    "rds": lambda frame: on_disk(lambda path: rdata.write_rds(path, _plain(frame))),
 }
 ARRAYS = {
     "npy": lambda array: saved(lambda file: np.save(file, array)),
@@ -74,5 +150,7 @@ ARRAYS = {
     "compressed mat": lambda array: saved(
         lambda f: scipy.io.savemat(f, {"data": array}, do_compression=True)
     ),
+    "mat 7.3": lambda array: mat({"data": array}, "v7.3"),
+    "hdf5": lambda array: hdf5({"run/data": array}, compression="gzip"),
     "json": lambda array: json.dumps(np.where(np.isnan(array), None, array).tolist()).encode(),
 }
