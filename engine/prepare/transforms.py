@@ -17,8 +17,9 @@ _MOST_LAGS = 12
 _SPAN = 1.5
 # A map must gain this much log-likelihood: in all, and for each value.
 _SURE_GAIN, _WORTHWHILE_GAIN = 4.0, 0.02
-# The 5% points of Dickey and Fuller's statistic: about one mean, and about two with the break at its likeliest.
-_UNIT_ROOT, _UNIT_ROOT_WITH_SHIFT = -2.86, -4.44
+# The 10% points of Dickey and Fuller's statistic: about one mean, and about two with the break at its likeliest.
+_UNIT_ROOT, _UNIT_ROOT_WITH_SHIFT = -2.57, -4.19
+_TYPICAL, _SCATTER = -1.37, 0.75  # its mean and spread among the random walks that pass
 # A short record cannot reject a unit root, but a root below this is no sign of one either.
 _PERSISTENT = 0.9
 
@@ -135,9 +136,11 @@ def _wanders(z: Array, steps: Indices) -> np.ndarray:
         early = np.arange(z.shape[1]) <= shift[:, None]
         means = (np.nanmean(np.where(side, z, np.nan), axis=1, keepdims=True) for side in (early, ~early))
         shifted = _dickey_fuller(z - np.where(early, *means), steps)[0]
-        found[doubted] = (
-            (statistic > _UNIT_ROOT) & (pull > _PERSISTENT - 1) & (shifted > _UNIT_ROOT_WITH_SHIFT)
-        )
+        stands = (statistic > _UNIT_ROOT) & (pull > _PERSISTENT - 1) & (shifted > _UNIT_ROOT_WITH_SHIFT)
+        # Columns that each lean towards returning can show together what none shows alone.
+        if np.sum(statistic[stands] - _TYPICAL) < -2 * _SCATTER * np.sqrt(stands.sum()):
+            stands &= statistic > _TYPICAL
+        found[doubted] = stands
     return found
 
 

@@ -13,6 +13,8 @@ _QUARTILE = 0.6745  # a Gaussian's median size
 _SAMPLE_ROWS, _BLOCK_CELLS, _FEWEST_PAIRS, _MOST_LISTED = 2048, 1 << 18, 30, 1000
 # `auto` sets cells aside once they make up this share of the squared errors, in the mean over the variables.
 _HARMFUL = 0.2
+_BRIEF = 0.7
+_AROUND = np.array([-4, -3, -2, -1, 2, 3, 4, 5])  # a wild cell spoils its own error and the next
 _DEGREES = np.array([3.0, 4, 5, 7, 10, 15, 30, 100])
 
 
@@ -55,17 +57,9 @@ def without_wild_cells(data: Data, observed: Data, always: bool) -> tuple[Data, 
         rule = Rule.of(z[later - 1], z[later])
         forward = rule.errors(np.roll(z, 1, axis=0), z)
         forward[data.offsets[:-1]] = np.nan
-        rows, columns = np.nonzero(~(np.abs(forward) <= _WILD) & np.isfinite(z))
-        ended = np.append(steps[1:], 0)[rows] == 0
-        following = np.where(ended, np.nan, z[np.minimum(rows + 1, len(z) - 1), columns])
-        own = Rule(rule.centre[columns], rule.slope[columns], rule.spread[columns])
-        before, after = forward[rows, columns], own.errors(following, z[rows, columns])
-        # Beside a gap or an end, a leap may be the start of something, unless the column has little memory.
-        brief = np.abs(own.slope) < 0.7
-        before, after = (np.where(np.isnan(a) & brief, b, a) for a, b in ((before, after), (after, before)))
-        wild = (np.minimum(np.abs(before), np.abs(after)) > _WILD) & (before * after > 0)
-        found.append((rows[wild], first + columns[wild], np.abs(before[wild])))
-        squares = np.bincount(columns[wild], (before**2 * (1 + own.slope**2))[wild], z.shape[1])
+        rows, columns, sizes = _wild_cells(z, forward, rule, data)
+        found.append((rows, first + columns, sizes))
+        squares = np.bincount(columns, sizes**2 * (1 + rule.slope[columns] ** 2), z.shape[1])
         harm += np.minimum(np.nan_to_num(squares / np.nansum(forward**2, axis=0)), 1).sum()
         sampled.append(forward[later][:, np.isfinite(rule.spread)].ravel()[: _SAMPLE_ROWS * 16])
     if not always and harm < _HARMFUL * data.y.shape[1]:
@@ -80,6 +74,27 @@ def without_wild_cells(data: Data, observed: Data, always: bool) -> tuple[Data, 
     return replace(data, y=y), Tails(
         degrees=_degrees(np.concatenate(sampled[:8])), count=len(rows), cells=cells
     )
+
+
+def _wild_cells(z: Array, forward: Array, rule: Rule, data: Data) -> tuple[Indices, Indices, Array]:
+    """Their rows, columns and sizes in spreads. `forward` holds each cell's error given the one before."""
+    rows, columns = np.nonzero(~(np.abs(forward) <= _WILD) & np.isfinite(z) & np.isfinite(rule.spread))
+    series = np.searchsorted(data.offsets, rows, side="right") - 1
+
+    def nearby(values: Array, apart: Array | int) -> Array:
+        at = rows + apart
+        within = (data.offsets[series] <= at) & (at < data.offsets[series + 1])
+        return np.where(within, values[at.clip(0, len(z) - 1), columns], np.nan)
+
+    own = Rule(rule.centre[columns], rule.slope[columns], rule.spread[columns])
+    before, after = forward[rows, columns], own.errors(nearby(z, 1), z[rows, columns])
+    # Beside a gap or an end, a leap may be the start of something, unless the column has little memory.
+    brief = np.abs(own.slope) < _BRIEF
+    before, after = (np.where(np.isnan(a) & brief, b, a) for a, b in ((before, after), (after, before)))
+    # In a rough stretch, a leap is judged by the errors around it.
+    rough = np.fmax(_median(np.abs(nearby(forward, _AROUND[:, None]))), 1.0)
+    wild = (np.minimum(np.abs(before), np.abs(after)) > _WILD * rough) & (before * after > 0)
+    return rows[wild], columns[wild], np.abs(before[wild])
 
 
 def _off_shared_course(z: Array, lengths: Indices) -> Array:
