@@ -9,7 +9,13 @@ import trustme
 
 
 def write_secrets(folder: Path) -> None:
-    """Once only. Files named `ldsfit_*` are settings, for LDSFIT_SECRETS_DIR."""
+    """Each is made once only. Files named `ldsfit_*` are settings, for LDSFIT_SECRETS_DIR."""
+    if not (folder / "s3-grpc.pem").exists():
+        # SeaweedFS opens a gRPC port beside S3 that can add identities. This authority has signed nothing,
+        # so no client can ever be let in there.
+        nobody = trustme.CA(organization_name="nobody")
+        nobody.cert_pem.write_to_path(folder / "s3-grpc-ca.pem")
+        trustme.CA().issue_cert("s3").private_key_and_cert_chain_pem.write_to_path(folder / "s3-grpc.pem")
     if (done := folder / "complete").exists():
         return
     password, s3_key = secrets.token_hex(24), secrets.token_hex(24)

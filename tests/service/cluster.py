@@ -12,11 +12,12 @@ from pathlib import Path
 
 import psutil
 import psycopg
+import yaml
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from service.cluster_secrets import write_secrets
-from tests.service.servers import Embedded, Program, free_port, until
+from tests.service.servers import ROOT, Embedded, Program, free_port, until
 
 DASK = [sys.executable, "-m", "dask"]
 # Dask opens an HTTP port even without a dashboard, by default on every interface.
@@ -25,7 +26,9 @@ LOOPBACK_ONLY = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address",
 
 def find(program):
     """On PATH, or where Debian keeps PostgreSQL's programs."""
-    found = shutil.which(program) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"), default=None)
+    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin") or max(
+        Path("/usr/lib/postgresql").glob(f"*/bin/{program}"), default=None
+    )
     assert found, f"the cluster tests need `{program}` on PATH"
     return found
 
@@ -44,7 +47,7 @@ class Postgres(Program):
 
     def start(self):
         super().start()
-        self.wait_for(lambda: self._run("SELECT 1"))
+        self.wait_for(lambda: self.run("SELECT 1"))
 
     def kill(self):
         """The server and its backends, as if their machine had failed."""
@@ -59,13 +62,13 @@ class Postgres(Program):
 
     def new_database(self):
         name = f"d{secrets.token_hex(6)}"
-        assert self._run(f"CREATE DATABASE {name}")
+        assert self.run(f"CREATE DATABASE {name}")
         return self._url(name)
 
     def _url(self, name):
         return f"postgresql://ldsfit@127.0.0.1:{self.port}/{name}"
 
-    def _run(self, statement):
+    def run(self, statement):
         with (
             suppress(psycopg.OperationalError),
             psycopg.connect(self._url("postgres"), autocommit=True) as link,
@@ -88,8 +91,14 @@ class Seaweed(Program):
         command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"]
         command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=1024", "-volume.max=32"]
         command += [f"-{part}.localSocket={data / part}.sock" for part in ("filer", "s3")]
+        self.grpc_port = ports["s3.port.grpc"]
+        compose = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["s3"]["environment"]
+        guard = {name: value.replace("/secrets", str(data)) for name, value in compose.items()}
         super().__init__(
-            [*command, *(f"-{part}={port}" for part, port in ports.items())], folder / "s3.log", cwd=data
+            [*command, *(f"-{part}={port}" for part, port in ports.items())],
+            folder / "s3.log",
+            guard,
+            cwd=data,
         )
 
     def store(self, prefix=None):
@@ -145,6 +154,15 @@ class Cluster(Embedded):
 
     def stored(self):
         return [item["path"] for item in self.backends.s3.store(self.prefix).list().collect()]
+
+    def read(self, key):
+        return bytes(self.backends.s3.store(self.prefix).get(key).bytes())
+
+    def write(self, key, content):
+        """In S3, and in every copy."""
+        self.backends.s3.store(self.prefix).put(key, content)
+        for copy in self.folder.glob(f"*/ldsfit-cache/{key}"):
+            copy.write_bytes(content)
 
     def _start(self):
         settings = {

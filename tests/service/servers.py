@@ -138,6 +138,12 @@ class Embedded:
         """The keys in the blob store."""
         return [path.name for path in (self.api.data_dir / "blobs").iterdir()]
 
+    def read(self, key):
+        return (self.api.data_dir / "blobs" / key).read_bytes()
+
+    def write(self, key, content):
+        (self.api.data_dir / "blobs" / key).write_bytes(content)
+
     def unfinished_files(self):
         return [path for path in self.folder.glob("*/ldsfit-scratch/**/*") if path.is_file()]
 

@@ -1,6 +1,7 @@
 """Keys, owners and limits."""
 
 import re
+import socket
 
 import pytest
 from starlette.datastructures import Headers
@@ -146,6 +147,18 @@ def test_keys_reach_neither_logs_nor_storage(guarded, lab, other):
 def test_without_keys_a_foreign_page_cannot_drive_the_server(http, server_url, headers):
     assert "Without keys" in refusal(http.post("/v1/datasets", content=npy(walk()), headers=headers), 403)
     assert http.get("/v1/fits", headers={"Origin": server_url}).status_code == 200
+
+
+@pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via"])
+def test_without_keys_a_proxy_is_refused(http, lab, header):
+    assert "proxy" in refusal(http.get("/v1/fits", headers={header: "192.0.2.1"}), 403)
+    assert lab.get("/v1/fits", headers={header: "192.0.2.1"}).status_code == 200
+
+
+def test_without_keys_a_proxy_that_adds_no_header_is_known_by_its_protocol(server):
+    with socket.create_connection(("127.0.0.1", server.api.port)) as link:
+        link.sendall(b"GET /v1/fits HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert link.recv(12) == b"HTTP/1.1 403"
 
 
 def test_with_keys_any_host_name_will_do(lab):

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import orjson
@@ -15,9 +16,19 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import engine
-from service.errors import ConflictError, DiskFullError, NotFoundError, StartError, UnavailableError
+from service.api.jobs import key_of
+from service.cli import main
+from service.errors import (
+    ConflictError,
+    DiskFullError,
+    NotFoundError,
+    ShareFullError,
+    StartError,
+    UnavailableError,
+)
 from service.results import to_json
 from service.settings import Settings
+from service.storage.blobs import FolderBlobs
 from service.storage.bundle import VERSION, read_bundle, write_bundle
 from service.storage.files import DatasetFiles
 from service.storage.parts import pieces_of
@@ -62,6 +73,8 @@ def test_data_of_every_stored_format_still_open(folder, tmp_path):
     with closing(sqlite3.connect(tmp_path / "ldsfit.sqlite")) as database:
         database.executescript((folder / "records.sql").read_text())
     expected = orjson.loads((folder / "expected.json").read_bytes())
+    for flags in [], ["--repair"]:  # before any migration
+        assert main(["check", "--data-dir", str(tmp_path), *flags]) == 0
     with opened(tmp_path) as store:
         assert len(store.fits.page("local", 10, None, None, "succeeded")) == len(expected) >= 3
         for fit, served in expected.items():
@@ -75,6 +88,23 @@ def test_data_of_every_stored_format_still_open(folder, tmp_path):
             forecast = engine.forecast(result.model(), files.load(), horizon=2)
             np.testing.assert_allclose(forecast.upper, served["upper"], rtol=1e-7)
             assert orjson.loads(to_json(forecast.times)) == served.get("times")
+            if "name" in served:
+                assert store.fits.get("local", served["name"]).id == fit
+                assert store.dataset_by_key(key_of("local", served["key"])).id == dataset
+                study = store.study_result("local", served["study"]["id"])
+                assert orjson.loads(b"".join(study.json())) == served["study"]["result"]
+        assert main(["check", "--data-dir", str(tmp_path), "--repair"]) == 0
+        assert store.usage.by_owner()["local"] == sum(
+            path.stat().st_size for path in store.blobs.folder.iterdir()
+        )
+
+
+def test_a_file_with_no_checksum_that_is_cut_short_is_refused(tmp_path):
+    for blob in (EARLIER[0] / "blobs").iterdir():
+        for size in 0, 10, blob.stat().st_size // 2:
+            (tmp_path / blob.name).write_bytes(blob.read_bytes()[:size])
+            with pytest.raises(ConflictError, match="damaged"):
+                FolderBlobs(tmp_path).path(blob.name)
 
 
 def test_data_of_a_later_release_are_refused_and_left_alone(tmp_path):
@@ -135,6 +165,60 @@ def test_retention_spares_what_is_recent_unfinished_or_in_use(store):
     assert store.fits.get("a", waiting).status == "queued"
     with pytest.raises(NotFoundError):
         store.fits.get("a", old)
+
+
+def test_retention_spares_a_named_fit(store):
+    dataset = add_dataset(store)
+    kept, _ = (store.fits.succeed(store.fits.claim(add_fit(store, dataset))) for _ in range(2))
+    store.models.put("daily", kept)
+    store.expire(time.time() + 1)
+    assert [row.id for row in store.fits.page("a", 10, None, None, None)] == [kept.id]
+
+
+def test_a_claim_keeps_to_its_owners_share(store):
+    dataset = add_dataset(store)
+    first, second = add_fit(store, dataset), add_fit(store, dataset)
+    assert store.fits.claim(first, ("a", 1))
+    assert store.fits.claim(second, ("a", 1)) is None
+    assert store.fits.claim(add_fit(store, dataset, "b"), ("b", 1))
+    assert store.fits.succeed(store.fits.claim(first, ("a", 1)))
+    assert store.fits.claim(second, ("a", 1))
+
+
+def test_a_kill_between_a_blob_and_its_record_leaves_no_orphan(tmp_path, monkeypatch):
+    def killed(*_):
+        raise SystemExit
+
+    with opened(tmp_path) as store, pytest.raises(SystemExit):
+        monkeypatch.setattr(store.usage, "confirm", killed)
+        add_dataset(store)
+    assert len(store.blobs.keys()) == 2
+    with opened(tmp_path) as store:
+        store.collect_garbage()
+        assert store.blobs.keys() == []
+
+
+def test_by_default_an_owner_of_a_shared_disk_leaves_as_much_as_they_hold(tmp_path, monkeypatch):
+    with closing(Store(Settings(data_dir=tmp_path, min_free_disk=0), lambda: True)) as store:
+        store.database.migrate()
+        add_dataset(store, "a")
+        free = 1.5 * store.usage.by_owner()["a"]
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+        with pytest.raises(ShareFullError):
+            add_dataset(store, "a")
+        add_dataset(store, "b")
+
+
+def test_an_old_or_damaged_sqlite_is_named(tmp_path, monkeypatch):
+    (tmp_path / "ldsfit.sqlite").write_bytes(b"not a database" * 100)
+    with (
+        closing(Store(Settings(data_dir=tmp_path))) as store,
+        pytest.raises(UnavailableError, match="damaged"),
+    ):
+        store.database.migrate()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(StartError, match=r"needs 3\.35"):
+        Store(Settings(data_dir=tmp_path / "other"))
 
 
 def test_the_last_of_the_disk_is_kept_free(tmp_path):

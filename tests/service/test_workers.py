@@ -3,6 +3,8 @@
 import operator
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
@@ -10,10 +12,11 @@ from threadpoolctl import threadpool_info
 
 from engine.numerics import threads
 from service import workers
-from service.errors import CrashError, MemoryLimitError, TimeLimitError
+from service.errors import CrashError, CrowdedError, MemoryLimitError, TimeLimitError
+from service.settings import Settings
 from service.workers.memory import Memory
 from service.workers.pool import Pool
-from service.workers.process import Nursery
+from service.workers.process import Nursery, Process
 
 
 def hoard(size):
@@ -65,6 +68,22 @@ def test_work_past_a_limit_is_killed_and_its_child_replaced(pool, work, limits, 
         call(pool, *work, **limits)
     assert not psutil.pid_exists(pid)
     assert call(pool, os.getpid) != pid
+
+
+def test_children_share_one_limit_and_the_largest_gives_way(pool):
+    with pool.borrow(idle) as small, pool.borrow(idle) as large, ThreadPoolExecutor(1) as beside:
+        modest = beside.submit(small.call, hoard, (50 * 2**20,), 300, idle)
+        with pytest.raises(CrowdedError):
+            large.call(hoard, (100 * 2**20,), 300, idle)
+        assert not modest.done()
+        small.kill()
+
+
+def test_threads_that_are_set_override_the_environments(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # as Dask's nanny does
+    for settings, expected in (Settings(), "1"), (Settings(threads=2), "2"):
+        with closing(Process(Nursery.of(settings, tmp_path))) as child:
+            assert child.call(os.getenv, ("OPENBLAS_NUM_THREADS",), 300, idle) == expected
 
 
 def test_a_child_outlives_an_error_and_knows_no_keys(pool):

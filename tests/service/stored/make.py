@@ -14,8 +14,8 @@ import orjson
 import pandas as pd
 
 from service.storage.bundle import VERSION
-from tests.service.calls import created, fitted, upload, walk
-from tests.service.servers import Embedded
+from tests.service.calls import WAIT, created, fitted, walk
+from tests.service.servers import Embedded, until
 
 
 def dated_panel():
@@ -34,7 +34,8 @@ def replies(http):
     def reply(method, path, **request):
         return http.request(method, path, **request).raise_for_status().json()
 
-    panel, dated = synthetic(generator="st-lds", series=12, steps=4, variables=2), upload(http, dated_panel())
+    panel = synthetic(generator="st-lds", series=12, steps=4, variables=2)
+    dated = reply("POST", "/v1/datasets", content=dated_panel(), headers={"Idempotency-Key": "dated"})["id"]
     record = synthetic(generator="em", steps=80, variables=3, states=2)
     expected = {}
     for dataset, options in [
@@ -51,6 +52,12 @@ def replies(http):
             "times": forecast["times"],
             "labels": reply("GET", f"/v1/datasets/{dataset}")["labels"],
         }
+    reply("PUT", "/v1/models/daily", json={"fit": fit})
+    study = reply("POST", "/v1/studies", json={"fit": fit, "kind": "backtest", "origins": 3}, headers=WAIT)[
+        "id"
+    ]
+    studied = {"id": study, "result": reply("GET", f"/v1/studies/{study}/result")}
+    expected[fit] |= {"name": "daily", "key": "dated", "study": studied}
     return expected
 
 
@@ -60,6 +67,11 @@ def make(folder):
     with TemporaryDirectory() as scratch, Embedded(Path(scratch), workers=1, warm_up=False) as server:
         with server.client() as http:
             expected = replies(http)
+            parts = [event["part"] for event in server.api.events("part started")]
+            until(
+                lambda: not any(key.startswith(tuple(parts)) for key in server.stored()),
+                "the parts' files to go",
+            )
         shutil.copytree(server.api.data_dir / "blobs", folder / "blobs")
         with closing(sqlite3.connect(server.api.data_dir / "ldsfit.sqlite")) as database:
             (folder / "records.sql").write_text("\n".join(database.iterdump()) + "\n")
