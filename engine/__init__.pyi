@@ -1,6 +1,9 @@
+from .analysis.causality import granger as granger
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.forecasting import forecast as forecast
 from .analysis.forecasting import predict as predict
+from .analysis.nowcasting import news as news
+from .analysis.nowcasting import nowcast as nowcast
 from .analysis.records import Coupling as Coupling
 from .analysis.records import Couplings as Couplings
 from .analysis.records import Diagnosis as Diagnosis
@@ -11,10 +14,9 @@ from .analysis.records import Prediction as Prediction
 from .analysis.records import Score as Score
 from .analysis.records import Simulation as Simulation
 from .analysis.records import Smoothed as Smoothed
-from .analysis.scoring import score as score
 from .analysis.responses import impulse_response as impulse_response
 from .analysis.responses import variance_decomposition as variance_decomposition
-from .analysis.causality import granger as granger
+from .analysis.scoring import score as score
 from .analysis.simulation import simulate as simulate
 from .analysis.smoothing import smooth as smooth
 from .analysis.structure import couplings as couplings

@@ -66,21 +66,28 @@ METHODS = {
 }
 
 
-def fit(x: Any, u: Any = None, *, progress: Listener | None = None, **options: Any) -> "Fit[Any]":
+def fit(
+    x: Any, u: Any = None, *, progress: Listener | None = None, like: "Fit[Any] | None" = None, **options: Any
+) -> "Fit[Any]":
     """Fit `method` to x, which is (N, T, n), (T, n), a list of (T_i, n), a data frame or a list of frames.
 
     NaN is a missing cell. A frame is read as its upload would be; `read_frame` takes the options for that.
     The inputs u have the same steps as x. Unnamed columns are x1, x2, … and u1, u2, …
-    The option `lambda` is spelt `lambda_`.
+    The option `lambda` is spelt `lambda_`. `like` is an earlier fit, whose settled options are taken
+    where no other is given, and whose model is the start.
     """
-    parsed = parse_options(options)
+    from engine.result import Fit
+
+    if like is not None and not isinstance(like, Fit):
+        raise InputError(f"`like` must be an earlier fit, with its options, not {type(like).__name__}.")
+    parsed = parse_options(options) if like is None else options_like(like.options.model_dump(), options)
     series = as_series(x, measured=[*(parsed.variables or ()), *parsed.inputs])
     if u is None:
         data = series.split(parsed.variables, parsed.inputs)
     else:
         inputs = as_series(u, prefix="u", measured=parsed.inputs).beside(series)
         data = _with_inputs(series.split(parsed.variables), inputs, parsed.inputs)
-    result = run(data, parsed, progress)
+    result = run(data, parsed, progress, start=like and like.model)
     if not series.notices:
         return result
     warnings = series.notices + result.diagnostics.warnings  # what an upload would have said of the frame
@@ -96,6 +103,7 @@ def run(
     weights: Any = None,
 ) -> "Fit[Any]":
     """`fit`, for data and options that are already parsed. `start` and `weights` are as in `refit`."""
+    from engine.models import latest_rows
     from engine.validate.held_out import scored_on, validated
 
     monitor = Monitor(progress, options.timeout)
@@ -114,7 +122,8 @@ def run(
         )
         result = validated(found, prepared, again if weights is None else None)
         result = scored_on(result, split) if split else result
-    return replace(result, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
+    model = replace(result.model, latest=latest_rows(split.training if split else data, result.model))
+    return replace(result, model=model, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
 
 
 def refit(
@@ -188,6 +197,13 @@ def memory_needed(data: Data, options: FitOptions) -> int:
 def parse_options(given: Mapping[str, Any]) -> FitOptions:
     """Validate a method's options, or raise InputError naming each one that is wrong."""
     return parse_choice("method", {name: method.options for name, method in METHODS.items()}, given)
+
+
+def options_like(settled: Mapping[str, Any], given: Mapping[str, Any]) -> FitOptions:
+    """An earlier fit's `settled` options, under those `given`. Another method takes only what all of them share."""
+    if given.get("method", settled["method"]) != settled["method"]:
+        settled = {name: value for name, value in settled.items() if name in FitOptions.model_fields}
+    return parse_options({**settled, **{name.removesuffix("_"): value for name, value in given.items()}})
 
 
 def parse_choice(key: str, schemas: Mapping[str, type[Parsed]], given: Mapping[str, Any]) -> Parsed:

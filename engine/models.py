@@ -13,7 +13,7 @@ from engine.data.fitted_sums import FittedSums
 from engine.data.lags import Lags
 from engine.data.placement import Timeline
 from engine.data.preparation import Preparation
-from engine.data.series import Array, Indices
+from engine.data.series import Array, Data, Indices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,9 @@ class StateSpaceModel:
     initial_covariance: Array  # (d, d) how far the first state of any series may lie from it
     pi0: Array | None = None  # (d,) for information: A⁺ initial_state
     penalty: LatentPenalty | None = None
-    delay: Indices | None = None  # (inputs,) dead times in steps. The last sum(delay) states hold past inputs.
+    delay: Indices | None = (
+        None  # (inputs,) dead times in steps. The last sum(delay) states hold past inputs.
+    )
     drifting: int = 0  # how many states, just before those, are random walks that no input moves
     experiment: Experiment | None = None
     # (p,) error variance on new data over the model's own: intervals use it, the likelihood does not.
@@ -144,6 +146,15 @@ Model = TimeVariantModel | StateSpaceModel
 def mean_at(mean: Array, steps: Indices) -> Array:
     """A model's `mean` at the given steps, to broadcast against (steps, n). Past either end, its mean holds."""
     return mean if mean.ndim == 1 else mean[np.clip(steps, 0, len(mean) - 1)]
+
+
+def latest_rows(data: Data, model: Model) -> Array | None:
+    """For `model.latest`: as far back as a statistical office usually revises, where there is one record."""
+    if len(data.lengths) > 1 or model.timeline is None:
+        return None
+    end, rows = model.timeline.steps, min(256, (1 << 17) // len(data.variables))
+    kept = slice(max(end - max(rows, 4), 0), end)
+    return np.hstack([data.y[kept], data.u[kept]])
 
 
 def state_names(model: Model) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import orjson
 
 import engine
 from engine.data.placement import times_of
@@ -15,6 +14,7 @@ from service.errors import MemoryLimitError, in_units
 from service.readers import ReadLimits, ReadOptions, TooLargeError
 from service.results import to_csv, to_json
 from service.storage.files import DatasetFiles, write_npy
+from service.submissions import options_in
 
 _BLOCK_CELLS = 1 << 20
 MOST_LABELS = 1000  # series whose labels a description lists; `values` has them all
@@ -43,7 +43,7 @@ def generate(files: DatasetFiles, options: engine.SyntheticOptions) -> bytes:
 
 def check_fit(files: DatasetFiles, options_json: str, limit: int) -> int:
     """Refuse what cannot be fitted, and return the bytes that the fit is expected to need."""
-    options = engine.parse_options(orjson.loads(options_json))
+    options = options_in(options_json)
     data = files.load().split(options.variables, options.inputs)
     engine.check(data, options)
     if (needed := engine.memory_needed(data, options)) > limit:

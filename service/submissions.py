@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 import engine
 from engine import InputError
+from engine.methods import options_like
+from service.storage.files import ResultFile
 
 _PLACES = {"query": "query parameter", "header": "header", "body": "field", "path": "path parameter"}
 _WHOLE_BODY = {
@@ -25,12 +27,28 @@ class Submission:
     method: str  # or a study's kind
     options_json: str
     timeout: float | None = None
+    like: str | None = None  # a fit, whose options these have yet to be laid over
 
 
 def of_fit(body: bytes | Path) -> Submission:
     dataset, given = _split(body, "dataset", "the id that an upload returned", '"method": "st-lds"')
+    if (like := given.pop("like", None)) is not None:
+        if not isinstance(like, str):
+            raise InputError("`like` must be the id of a fit that has succeeded, or the name of a model.")
+        return Submission(dataset, "", to_json(given).decode(), like=like)
     options = engine.parse_options(given)
     return Submission(dataset, options.method, options.model_dump_json(), options.timeout)
+
+
+def completed(asked: Submission, earlier: ResultFile, earlier_id: str) -> Submission:
+    """With the options of the fit that it is `like`. They name that fit, for the runner to start from."""
+    options = options_like(earlier.tree()["options"], from_json(asked.options_json))
+    text = to_json(options.model_dump(mode="json") | {"like": earlier_id}).decode()
+    return Submission(asked.subject, options.method, text, options.timeout)
+
+
+def options_in(text: str) -> engine.FitOptions:
+    return engine.parse_options({name: value for name, value in from_json(text).items() if name != "like"})
 
 
 def of_study(body: bytes | Path) -> Submission:

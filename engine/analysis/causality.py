@@ -125,8 +125,8 @@ def _from_sums(model: Model, question: _Question, lags: int | None, step: int | 
         else coefficients.moments_of(coefficients.regimes[model.in_force(np.array(step))])
     )
     kept = np.concatenate([columns, [sums.width], sums.width + 1 + question.targets])
-    first, end = _span(model, step)
-    steps = min(end, (model.steps or 0) - 1) - max(first, int(model.starts[0]))
+    (first, end), lead = _span(model, step), model.preparation.lead if model.preparation else 0
+    steps = min(end, (model.steps or 0) - 1) - max(first, int(model.starts[0]) + lead)
     return _Regression(moments[np.ix_(kept, kept)], tested, lags, steps if model.mean.ndim == 2 else 1)
 
 
@@ -151,7 +151,7 @@ def _from_rows(
     limit: int | None,
 ) -> _Regression:
     """Over the rows that are complete in all that enters."""
-    model, data = applied.model, applied.data
+    model, data = applied.inner
     steps, n = row_steps(data.lengths), len(model.variables)
     y, u = data.y - mean_at(model.mean, steps), data.u - (0 if model.input_mean is None else model.input_mean)
     own = model.own_weights[question.targets] if isinstance(model, TimeVariantModel) else None
@@ -166,7 +166,7 @@ def _from_rows(
             notices.append(
                 Notice("controls_left_out", f"{names} is mostly blank, and was not controlled for.")
             )
-    first, end = _span(model, None if step is None else step - applied.origin)
+    first, end = (each - applied.origin - applied.lead for each in _span(applied.fitted, step))
 
     def regression(order: int) -> _Regression:
         asked = replace(layout, coupled=order, given=max(order, layout.given))

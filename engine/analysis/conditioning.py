@@ -10,9 +10,10 @@ from scipy import special
 from engine.analysis.applied import Applied, Interval
 from engine.analysis.arguments import positions
 from engine.analysis.moments import Moments
-from engine.data.series import Array, Indices, listed, row_offsets, row_steps
+from engine.data.series import Array, Indices, listed, row_steps
 from engine.errors import InputError
 from engine.models import Model
+from engine.prepare.maps import out_of_range
 from engine.result import Notice
 
 # No noise goes this many standard deviations: only a variable or a combination that has none gets there.
@@ -68,18 +69,24 @@ def about_the_end(
 ) -> Interval:
     """(N, back + horizon, n): each series' last `back` rows and the steps after it. A known cell is as it stands.
 
-    `widening` multiplies the variances of those rows.
+    `widening` multiplies the variances of the later steps.
     """
-    whole = continued(past, np.array(np.nan) if given is None else given, inputs)
-    cells, lengths = smoothed_cells(whole), past.observed.lengths
-    steps = lengths[:, None] + np.arange(-back, inputs.shape[1])
-    rows = row_offsets(whole.observed.lengths)[:-1, None] + steps.clip(0)
-    variance = np.array(cells.variance)
-    variance[rows] *= widening
-    ahead = row_steps(whole.observed.lengths) - np.repeat(lengths, whole.observed.lengths) + 1
-    found, known = whole.interval(Moments(cells.mean, variance), level, ahead.clip(1)), whole.observed.y[rows]
-    parts = (np.where(np.isnan(known), part[rows], known) for part in (found.mean, found.lower, found.upper))
-    return Interval(*(np.where(steps[:, :, None] < 0, np.nan, part) for part in parts))
+    whole, horizon = continued(past, np.array(np.nan) if given is None else given, inputs), inputs.shape[1]
+    cells, steps = smoothed_cells(whole), past.observed.lengths[:, None] + np.arange(-back, horizon)
+    rows = whole.observed.offsets[:-1, None] + steps.clip(0)
+    found = np.empty((3, *rows.shape, cells.mean.shape[1]))
+    if back:
+        found[:, :, :back] = [part[rows[:, :back]] for part in vars(whole.interval(cells, level)).values()]
+    if horizon:
+        later = rows[:, back:].ravel()
+        moments = Moments(
+            cells.mean[later], (cells.variance[rows[:, back:]] * widening).reshape(len(later), -1)
+        )
+        found[:, :, back:] = list(
+            vars(replace(past, horizon=horizon).interval_after(moments, level)).values()
+        )
+    found[:, steps < 0] = np.nan
+    return Interval(*np.where(np.isnan(known := whole.observed.y[rows]), found, known))
 
 
 def judged(past: Applied, inputs: Array, given: Array) -> list[Notice]:
@@ -87,6 +94,7 @@ def judged(past: Applied, inputs: Array, given: Array) -> list[Notice]:
 
     Its distance is Mahalanobis's, from the fall in the likelihood as the given cells leave their forecasts.
     """
+    _refuse_impossible_cells(past, given)
     asked, blank = continued(past, given, inputs), continued(past, np.array(np.nan), inputs)
     cells, fixed = smoothed_cells(blank), ~np.isnan(asked.observed.y) & np.isnan(blank.observed.y)
     expected = replace(asked.data, y=np.where(fixed, cells.mean, asked.data.y))
@@ -115,6 +123,24 @@ def judged(past: Applied, inputs: Array, given: Array) -> list[Notice]:
         "out on average, so the forecast rests on the model far from its data."
     )
     return [Notice("unlikely_scenario", message)]
+
+
+def _refuse_impossible_cells(past: Applied, given: Array) -> None:
+    record, names = past.fitted.preparation, past.fitted.variables
+    if record and record.maps and len(outside := out_of_range(record.maps, given)):
+        raise InputError(
+            f"`given`: the model rules this scenario out, as it takes the log or root of {names[outside[0]]!r}, which "
+            "must be above 0. Change that value, or fit with another `transform`."
+        )
+    data = past.observed
+    for column in np.flatnonzero(record.filter.spacing > 1).tolist() if record and record.filter else ():
+        spacing, seen = record.filter.spacing[column], ~np.isnan(data.y[:, column])  # type: ignore[union-attr]
+        due = (row_steps(data.lengths) - np.repeat(data.lengths, data.lengths))[seen] % spacing
+        if len(due) and not np.isin(np.flatnonzero(~np.isnan(given[:, column])) % spacing, due).all():
+            raise InputError(
+                f"`given`: {names[column]!r} has a value only every {spacing} steps, and the next is entry "
+                f"{due[-1]} of the list, counting from 0. Leave those between as null."
+            )
 
 
 def centres(applied: Applied, cells: Moments) -> Array:

@@ -115,6 +115,50 @@ class Granger:
 
 
 @dataclass(frozen=True)
+class NowcastItem:
+    variable: str
+    step: int
+    time: str | float | None
+    mean: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nowcast:
+    origin: int
+    level: float
+    items: tuple[NowcastItem, ...]
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class NewsItem:
+    """One cell. Where very many were revised, it is a column from `step` on, with an `impact` alone."""
+
+    variable: str
+    step: int
+    time: str | float | None
+    kind: str  # "release" of a cell that was blank, "revision" of one that was not, or "input"
+    value: float | None
+    expected: float | None  # by the model, once the revisions are known; or the value that was revised
+    surprise: float | None  # `value` less `expected`
+    impact: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class News:
+    variable: str
+    origin: int
+    step: int
+    time: str | float | None
+    before: float
+    after: float
+    items: tuple[NewsItem, ...]  # the largest impact first; the impacts add up to `after` less `before`
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
 class Portmanteau:
     """The joint test that no variable's error foretells any other's, adjusted for a small sample."""
 

@@ -20,7 +20,7 @@ MaxSteps = Annotated[Count | None, Field(description="Show at most this many ste
 
 Names = Annotated[list[str], Field(fail_fast=True)]
 Ordering = Annotated[
-    Names | None,
+    list[str] | None,
     Field(
         description="A shock moves at once only its own variable and those after it here. Any that are left out "
         "follow in the model's order."
@@ -93,6 +93,26 @@ class ForecastRequest(OnData):
     )
 
 
+class NowcastRequest(OnData):
+    model_config = _example(horizon=1)
+
+    variables: Variables = None
+    horizon: int = Field(0, ge=0, le=100_000, description="How many steps to go past the data's last row.")
+    series: Index = Field(0, description="The series, counting from 0.")
+    inputs: Inputs = None
+    level: Level = 0.9
+
+
+class NewsRequest(OnData):
+    model_config = _example(variable="x1", step=20)
+
+    variable: str = Field(description="The variable whose estimate is explained.")
+    step: int | str = Field(
+        description="Its step, counting from the dataset's first row, or its date as `times` shows it."
+    )
+    series: Index = Field(0, description="The series, counting from 0.")
+
+
 class ScoreRequest(OnData):
     model_config = _example(horizons=[2, 5])
 
@@ -157,7 +177,7 @@ class ImpulseRequest(Arguments):
         False, description="true gives the response to uncorrelated shocks of one standard deviation."
     )
     ordering: Ordering = None
-    sources: Names | None = Field(None, description="Show only these sources.")
+    sources: list[str] | None = Field(None, description="Show only these sources.")
     level: float | None = Field(
         None, gt=0, lt=1, description="Add `lower` and `upper`, which hold the true response this often."
     )

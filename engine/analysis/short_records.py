@@ -8,7 +8,7 @@ interval takes the larger and never their product.
 import numpy as np
 from scipy import special
 
-from engine.analysis.applied import Applied
+from engine.analysis.applied import Applied, responded, unit_impulses
 from engine.analysis.coefficients import Coefficients, inverse_root
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import Moments, centred_inputs, quantile
@@ -79,12 +79,13 @@ def _added_variance(coefficients: Coefficients, past: Applied, inputs: Array) ->
         for weights, lag in zip(model.own_weights.T, model.memory_lags, strict=True):
             if lag <= step:
                 moves[step] += weights[:, None, None] * moves[step - lag]
-    return np.square(moves).sum(axis=3).transpose(2, 0, 1) * model.scale**2
+    moves = responded(model, moves)
+    return np.square(moves).sum(axis=3).transpose(2, 0, 1) * (model.scale * unit_impulses(model)) ** 2
 
 
 def _regressors(coefficients: Coefficients, past: Applied, inputs: Array) -> Array:
     """(N, horizon, m + 1) along the forecast, in the units of the fit. A missing cell is at its mean."""
-    model, data = past.model, past.data
+    model, data = past.inner
     assert isinstance(model, TimeVariantModel)
     means = kind_of(model).forecast(model, data, inputs).mean.reshape(*inputs.shape[:2], -1)
     units, found = coefficients.sums.units[0] / model.scale[0], []

@@ -53,6 +53,21 @@ _ROWS = (
     ),
     Analysis(
         "POST",
+        requests.NowcastRequest,
+        "nowcasting:nowcast",
+        records.Nowcast,
+        "The values that are not out yet: each variable from its last value on, at its own frequency.",
+    ),
+    Analysis(
+        "POST",
+        requests.NewsRequest,
+        "nowcasting:news",
+        records.News,
+        "How one estimate has moved since the fitted data, split among the dataset's new and revised values.",
+        fitted_as="previous",
+    ),
+    Analysis(
+        "POST",
         requests.ScoreRequest,
         "scoring:score",
         records.Score,

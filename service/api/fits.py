@@ -29,6 +29,10 @@ async def submit_fit(
     """Check the options against the dataset, and queue the fit. Once accepted, it survives a restart."""
     service, owner = caller(request)
     fit, longest = await jobs.parsed(request, submissions.of_fit), service.settings.max_seconds
+    if fit.like is not None:
+        earlier = (await service.blocking(service.store.fits.get, owner, fit.like)).id
+        result, _ = await service.result(owner, earlier)
+        fit = await service.checks.call(request, submissions.completed, fit, result, earlier)
     if fit.timeout and fit.timeout > longest:
         raise InputError(f"`timeout` cannot be over this server's limit of {longest:g} s (`max_seconds`).")
 

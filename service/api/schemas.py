@@ -255,6 +255,14 @@ FIT_REQUESTS: dict[str, type[BaseModel]] = {
         __base__=method.options,
         __doc__=method.title,
         dataset=(str, Field(description="The id of the dataset.")),
+        like=(
+            str | None,
+            Field(
+                None,
+                description="The id of an earlier fit. Its settled options, `method` among them, are taken where "
+                "none is given here, and its model is the start.",
+            ),
+        ),
         method=(Literal[name], ...),  # type: ignore[arg-type]
     )
     for name, method in engine.METHODS.items()

@@ -123,6 +123,8 @@ class Client:
         return (Study(self.connection, Status.of(item)) for item in items)
 
     def _submit(self, dataset: Dataset | str, options: dict[str, Any], wait: int) -> Fit:
+        if isinstance(like := options.get("like"), Fit):
+            options = options | {"like": like.id}
         return Fit.submitted(self.connection, {"dataset": id_of(dataset), **options}, wait)
 
     def _pages(self, path: str, **query: Any) -> Iterator[dict[str, Any]]:

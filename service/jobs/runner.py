@@ -164,11 +164,18 @@ class Runner:
         """What the child should call to write the job's result to `target`."""
         dataset = self._store.files_of(run.dataset)
         if run.role == "fit":
-            return fitting.fit, (dataset, run.options, ResultFile(target))
+            return fitting.fit, (dataset, run.options, ResultFile(target), self._earlier(run))
         source = studying.Source(dataset, self._store.studied_fit(run), run.options)
         if run.role == "part":
             return studying.run_part, (source, pieces_of(run), target)
         return studying.combine, (source, self._store.part_files(run), target)
+
+    def _earlier(self, run: FitRow) -> ResultFile | None:
+        """The result of the fit that this one is `like`. If that has been deleted, this one starts afresh."""
+        with suppress(errors.NotFoundError, errors.ConflictError):
+            if like := orjson.loads(run.options).get("like"):
+                return self._store.result(run.owner, like)[0]
+        return None
 
     def _watch(self, run: FitRow, progress: Progress | None) -> None:
         fits, held = self._store.fits, True

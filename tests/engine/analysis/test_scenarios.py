@@ -114,3 +114,39 @@ def test_short_intervals_cover_where_the_textbook_ones_do_not():
     by_horizon = np.mean(inside["auto"], axis=(0, 2))
     assert ((by_horizon > 0.85) & (by_horizon < 0.95)).all(), by_horizon
     assert np.mean(inside[False], axis=(0, 2)).min() < 0.85
+
+
+@pytest.fixture(scope="module")
+def prices():
+    """Logs whose differences follow a VAR, and a fit that is told so."""
+    growth = engine.simulate(PERSISTENT, steps=80).values[0] / 100
+    y = np.exp(np.vstack([[0, 1], growth]).cumsum(axis=0))
+    return y, growth, engine.fit(y, transform="log-difference", **VAR1)
+
+
+def test_a_given_level_constrains_the_sum_of_the_differences(prices):
+    y, growth, fit = prices
+    found = engine.forecast(
+        fit, y, horizon=3, given={"x1": [None, None, y[-1, 0]]}, parameter_uncertainty=False
+    )
+    peer = VAR(growth).fit(1)
+    shocks, sums = peer.orth_ma_rep(2), np.kron(np.tri(3), np.eye(2))
+    loading = sums @ np.block([[shocks[i - j] * (i >= j) for j in range(3)] for i in range(3)])
+    mean, covariance = sums @ peer.forecast(growth[-1:], 3).ravel(), loading @ loading.T
+    gain = covariance[4] / covariance[4, 4]
+    spread = np.sqrt(np.maximum(np.diag(covariance) - gain * covariance[4], 0))
+    assert_allclose(np.log(found.upper[0] / y[-1]).ravel(), mean - gain * mean[4] + Z90 * spread, atol=1e-8)
+    with pytest.raises(
+        engine.InputError, match="rules this scenario out, as it takes the log or root of 'x2'"
+    ):
+        engine.forecast(fit, y, horizon=3, given={"x2": [-1]})
+
+
+def test_tests_and_short_intervals_act_on_the_differences(prices):
+    y, growth, fit = prices
+    plain = engine.fit(growth, **VAR1)
+    expected = engine.granger(plain, from_=["x2"], to=["x1"]).statistic
+    for data in [], [y]:
+        assert engine.granger(fit, *data, from_=["x2"], to=["x1"]).statistic == pytest.approx(expected)
+    found, of_growth = engine.forecast(fit, y, horizon=1), engine.forecast(plain, growth, horizon=1)
+    assert_allclose(np.log(found.upper / y[-1]), of_growth.upper)
