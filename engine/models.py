@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from engine.data.fitted_sums import FittedSums
-from engine.data.lags import Lags
+from engine.data.lags import Lags, Memory
 from engine.data.placement import Timeline
 from engine.data.preparation import Preparation
 from engine.data.series import Array, Data, Indices
@@ -72,6 +72,10 @@ class TimeVariantModel:
     def own_weights(self) -> Array:
         """`memory`, with no columns where there is none."""
         return np.empty((len(self.variables), 0)) if self.memory is None else self.memory
+
+    @property
+    def own_memory(self) -> Memory:
+        return Memory.of(self.memory_lags, self.own_weights)
 
     def in_force(self, steps: Indices) -> Indices:
         """The index k of the matrix that acts on each step. The last one holds for ever."""

@@ -35,6 +35,7 @@ class Candidate:
     chosen: bool = False
     lambda_: float | None = None
     decay: str | float | None = None
+    adaptive: bool | None = None
     states: int | None = None
     block_rows: int | None = None
     algorithm: str | None = None

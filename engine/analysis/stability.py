@@ -3,14 +3,17 @@
 Eigenvalues of every step's matrix would cost more than many a fit. But ρ(A) ≤ ‖Aᵐ‖^(1/m), and the bound
 closes in as m doubles. So a few squarings rule a matrix out as the largest. After some ten, Aᵐ usually has
 only one or two eigenvalues left, which its traces give. Failing that, a few dozen squarings give the radius.
+
+A long memory makes the state too large for that. Its radius comes from running the model instead.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
 
+from engine.analysis.recursions import free_response
 from engine.data.series import Array, Indices, read_only
 from engine.models import Model, TimeVariantModel
 from engine.numerics.compiled import kernel
@@ -22,6 +25,10 @@ _SQUARINGS = 36
 _CANCELLATION = 1e-4
 # The most entries · size, over distinct matrices, for which every radius comes with a fit.
 _RADII_BUDGET = 50_000
+# Up to this size, a state with a memory is written out in full.
+_SMALL_STATE = 64
+# Running the model for this many times its reach leaves few modes, which a basis of this size finds.
+_SPANS, _BASIS = 12, 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,10 @@ def spectrum(model: Model, steps: int, complete: bool, with_poles: bool = True) 
     if not isinstance(model, TimeVariantModel):
         poles = poles_of(model.A)
         return Spectrum(_largest(poles), poles, None)
+    if model.memory is not None:
+        if len(model.variables) * model.layout.reach > _SMALL_STATE:
+            return _by_running(model, steps, complete)
+        model = _written_out(model)
     count, _, size = model.A.shape
     A, spread = read_only(model.A), read_only(model.spread)
     firsts = _changes(A)
@@ -86,6 +97,53 @@ def _largest(poles: Poles) -> float:
 def _radius_of(matrix: Array) -> float:
     radius = _radius(matrix.copy(), 0.0)
     return _largest(poles_of(matrix)) if math.isnan(radius) else radius
+
+
+def _written_out(model: TimeVariantModel) -> TimeVariantModel:
+    """The same model with its memory in A."""
+    n = len(model.variables)
+    A = np.pad(model.A, [(0, 0), (0, 0), (0, n * (model.layout.reach - model.lags))])
+    own = np.arange(n)[:, None]
+    A[:, own, n * (np.array(model.memory_lags) - 1) + own] = model.memory
+    return replace(model, A=A, memory=None, memory_lags=())
+
+
+def _by_running(model: TimeVariantModel, steps: int, complete: bool) -> Spectrum:
+    count, reach, firsts = len(model.A), model.layout.reach, _changes(read_only(model.A))
+    balanced = model.A * np.tile(model.spread, model.lags) / model.spread[:, None]
+    model, span = replace(model, A=balanced, B=None), _SPANS * reach
+    held = [replace(model, A=model.A[k : k + 1], starts=model.starts[:1]) for k in firsts]
+    if len(held) == 1:
+        radius = _rate(held[0], span, _BASIS)
+        return Spectrum(radius, None, Stability(radii=np.full(count, radius), product=radius))
+    radii = np.array([_rate(each, span, _BASIS if complete else 1) for each in held])
+    for index in [] if complete else np.argsort(radii)[-3:]:
+        radii[index] = _rate(held[index], span, _BASIS)
+    by_matrix = radii[firsts.searchsorted(np.arange(count), side="right") - 1] if complete else None
+    growth = _rate(model, max(steps - 1, int(model.starts[-1]) + 1) - int(model.starts[0]), _BASIS)
+    return Spectrum(float(radii.max()), None, Stability(radii=by_matrix, product=growth))
+
+
+def _rate(model: TimeVariantModel, steps: int, size: int) -> float:
+    """The spectral radius of the model's first `steps` steps, as a rate for one, by Arnoldi's method."""
+    shape, origin = (model.layout.reach, len(model.variables)), int(model.starts[0])
+    start, unit = free_response(model, np.random.default_rng(0).normal(size=shape), origin, steps)
+    basis, projected = start.reshape(1, -1), np.zeros((size + 1, size))
+    for column in range(size):
+        state, log_scale = free_response(model, basis[-1].reshape(shape), origin, steps)
+        unit = log_scale if column == 0 else unit
+        if not math.isfinite(unit):
+            return 0.0
+        vector = state.ravel() * math.exp(log_scale - unit)
+        for _ in range(2):
+            projected[: column + 1, column] += (shares := basis @ vector)
+            vector -= shares @ basis
+        projected[column + 1, column] = norm = np.linalg.norm(vector)
+        if norm < 1e-10:
+            break
+        basis = np.vstack([basis, vector / norm])
+    largest = 1.0 if size == 1 else _largest(poles_of(projected[: column + 1, : column + 1]))
+    return math.exp((math.log(largest) + unit) / steps) if largest else 0.0
 
 
 def _growth(A: Array, spread: Array, firsts: Indices, starts: Indices, steps: int) -> float:

@@ -4,10 +4,11 @@ A lag that reaches before a series' first row takes that row.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from engine.data.series import Array, Indices, row_steps
+from engine.data.series import Array, Indices, read_only, row_steps
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,24 @@ class Lags:
         steps = row_steps(lengths)
         rows = earlier_rows(np.arange(len(u)) + 1, steps + 1, self.inputs)
         return u[np.minimum(rows, np.repeat(np.cumsum(lengths) - 1, lengths)[:, None])].reshape(len(u), -1)
+
+
+class Memory(NamedTuple):
+    """What each variable takes from its own past alone."""
+
+    lags: Indices  # (L,) ascending
+    weights: Array  # (n, L)
+
+    @staticmethod
+    def of(lags: "tuple[int, ...] | Indices", weights: Array) -> "Memory":
+        return Memory(read_only(lags, np.int64), read_only(weights))
+
+    def taken_from(self, y: Array, lengths: Indices) -> Array:
+        """(rows, n) centred values, less what they remember."""
+        rest, steps, rows = y.copy(), row_steps(lengths), np.arange(len(y))
+        for lag, weights in zip(self.lags, self.weights.T, strict=True):
+            rest -= weights * y.take(rows - np.minimum(steps, lag), axis=0)
+        return rest
 
 
 def earlier_rows(rows: Indices, steps: Indices, lags: "range | tuple[int, ...] | Indices") -> Indices:

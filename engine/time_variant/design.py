@@ -1,10 +1,11 @@
 """The shape of a time-variant fit: which steps share a matrix, and which intercepts there are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.lags import Lags
+from engine.data.series import Array, Data, Indices, listed, row_steps
 from engine.data.weights import Weights
 from engine.errors import InputError
 from engine.prepare.prepared import center_for, series_count
@@ -19,7 +20,7 @@ _JOINT_SHARE = 0.75
 
 @dataclass(frozen=True)
 class Design:
-    lags: int
+    layout: Lags  # its `own` lags include those within A
     window: int
     center: str
     first_is_noise: bool
@@ -27,6 +28,20 @@ class Design:
     edges: Indices  # (K + 1,) matrix k acts on steps edges[k] … edges[k + 1] − 1
     counts: Array  # (K,) usable transitions, by weight
     observed: Array  # (n,) usable transitions that end in an observed cell
+
+    def firsts(self, size: int) -> Indices:
+        """The first of each run of `size` matrices."""
+        return _firsts(len(self.counts), size)
+
+    def joined(self, size: int) -> "Design":
+        """With one matrix for each `size` of these."""
+        firsts = self.firsts(size)
+        edges, counts = np.append(self.edges[firsts], self.edges[-1]), np.add.reduceat(self.counts, firsts)
+        return replace(self, window=self.window * size, edges=edges, counts=counts)
+
+    @property
+    def lags(self) -> int:
+        return self.layout.coupled
 
     @property
     def starts(self) -> Indices:
@@ -62,25 +77,47 @@ class Design:
         return bool(np.minimum(self.counts, self.needed).sum() > _JOINT_SHARE * self.observed.min())
 
 
+def _firsts(count: int, size: int) -> Indices:
+    """A remainder under half a run joins the last whole one."""
+    return np.arange(max(1, (2 * count + size) // (2 * size))) * size
+
+
+def own_lags(options: TimeVariantOptions, variables: tuple[str, ...]) -> list[list[int]]:
+    """`memory` for each variable. `auto` has none yet."""
+    memory = options.memory
+    if not isinstance(memory, dict):
+        return [[] if memory == "auto" else sorted(set(memory))] * len(variables)
+    if unknown := sorted(memory.keys() - set(variables)):
+        raise InputError(f"`memory` names {listed(unknown)}, but the variables are {listed(variables, 20)}.")
+    return [sorted(set(memory.get(name, ()))) for name in variables]
+
+
+def _layout(data: Data, options: TimeVariantOptions, many: bool) -> Lags:
+    """A few long series give their first steps to the longest lag. Trials cannot spare them."""
+    own = tuple(sorted({lag for lags in own_lags(options, data.variables) for lag in lags}))
+    inputs = options.acting_lags if data.inputs else (1,)
+    longest = {"lags": options.coupled_lags, "memory": max(own, default=0), "input_lags": inputs[-1]}
+    for name, lag in longest.items():
+        if data.steps <= lag:
+            raise InputError(
+                f"`{name}` {'is' if name == 'lags' else 'reaches'} {lag}, so a series needs at least {lag + 1} "
+                f"steps, but the longest has {data.steps}. Lower `{name}`, or check how the file was read."
+            )
+    return Lags(longest["lags"], own, inputs, longest["lags"] if many else max(longest.values()))
+
+
 def plan(data: Data, options: TimeVariantOptions, weights: Weights | None = None) -> Design:
-    """Settle `window`, or raise InputError where the data are too few for it."""
-    lags, many = options.lags, options.follows_steps(series_count(data, weights))
-    if data.steps <= lags:
-        raise InputError(
-            f"`lags` is {lags}, so a series needs at least {lags + 1} steps, but the longest has {data.steps}. "
-            "Lower `lags`, or check how the file was read."
-        )
-    per_step, observed = _usable_transitions(data, lags, weights)
-    center = center_for(data, options, weights)
-    width = len(data.variables) * lags + len(data.inputs)
+    """Raise InputError where the data are too few. A `window` of `auto` is the narrowest that may be chosen."""
+    many = options.follows_steps(series_count(data, weights))
+    layout, center = _layout(data, options, many), center_for(data, options, weights)
+    per_step, observed = _usable_transitions(data, layout, weights)
+    width = layout.width(len(data.variables), len(data.inputs))
 
     def with_window(window: int) -> Design:
-        # A remainder under half a window joins the last whole one.
-        count = max(1, (2 * len(per_step) + window) // (2 * window))
-        edges = np.append(np.arange(count) * window, len(per_step))
+        edges = np.append(_firsts(len(per_step), window), len(per_step))
         counts = np.add.reduceat(per_step, edges[:-1])
         noise = options.first_step == "noise"
-        return Design(lags, window, center, noise, width, edges + lags - 1, counts, observed)
+        return Design(layout, window, center, noise, width, edges + layout.given - 1, counts, observed)
 
     if options.window == "auto":
         # Changes borrow strength from their neighbours, so st-lds needs fewer transitions for each matrix.
@@ -96,13 +133,14 @@ def plan(data: Data, options: TimeVariantOptions, weights: Weights | None = None
     return design
 
 
-def _usable_transitions(data: Data, lags: int, weights: Weights | None) -> tuple[Array, Array]:
+def _usable_transitions(data: Data, layout: Lags, weights: Weights | None) -> tuple[Array, Array]:
     """Their number from each step, and their number that end in an observed cell."""
+    lags = layout.given
     per_step = np.cumsum(np.bincount(data.lengths)[::-1])[::-1][lags + 1 :].astype(np.float64)
     if not (weights or data.missing_y.any() or data.missing_u.any()):
         return per_step, np.full(len(data.variables), per_step.sum())
     steps = row_steps(data.lengths)
-    ends = (steps >= lags) & ~np.roll(np.isnan(data.u).any(axis=1), 1)
+    ends = (steps >= lags) & ~np.roll(np.isnan(layout.acting(data.u, data.lengths)).any(axis=1), 1)
     counted = ends * (1.0 if weights is None else weights.rows)
     observed = np.einsum("t,ti->i", counted, ~np.isnan(data.y))
     if not observed.all():

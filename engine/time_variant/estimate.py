@@ -71,25 +71,29 @@ class Estimator:
         penalty: Penalty,
         limits: Limits,
         monitor: Monitor,
+        expects: bool = True,
     ):
+        """Unless it `expects` them anew, missing cells stay as the sums have them."""
+        self._gaps = expects and sample.has_gaps
         self._sample, self._regression, self._noise, self._penalty = sample, regression, noise, penalty
         self._limits, self._monitor = limits, monitor
         self._solver = Solver(regression.curvature(penalty.decay), limits.palm)
 
     def run(self, start: Parameters | None = None) -> Estimate:
         if start is None:
-            delta = np.zeros_like(self._regression.cross)
-            start = Parameters(delta, self._regression.with_intercepts(delta), self._noise.precision)
-        elif self._sample.has_gaps:
+            delta, precision = self._penalty.at_rest(self._regression), self._noise.precision
+            matrices = delta if self._penalty.free is None else self._penalty.matrices(delta, precision)
+            start = Parameters(delta, self._regression.with_intercepts(matrices), precision)
+        elif self._gaps:
             self._condition_on(start)
-        first = self._minimise(start, np.full_like(start.delta, self._penalty.weight))
+        first = self._minimise(start, self._penalty.thresholds(start.delta.shape))
         if not self._penalty.adaptive or self._penalty.weight == 0:
             return first
         second = self._minimise(first.parameters, self._penalty.reweighted(first.parameters.delta))
         return second if first.stop_reason == "optimal" else replace(second, stop_reason=first.stop_reason)
 
     def _minimise(self, start: Parameters, thresholds: Array) -> Estimate:
-        state, momentum, gaps = self._assess(start, thresholds), _Momentum(), self._sample.has_gaps
+        state, momentum, gaps = self._assess(start, thresholds), _Momentum(), self._gaps
         # How far the precision and the intercepts may be from their best for the current Δ and sums.
         drift = np.inf if gaps or self._noise.joint else 0.0
         trace: list[float] = []
@@ -141,7 +145,7 @@ class Estimator:
 
     def _solve(self, state: _State, done: int) -> tuple[Array, list[float]]:
         """Δ for the current precision and sums, and the objective after each iteration."""
-        regression, limits, gaps = self._regression, self._limits, self._sample.has_gaps
+        regression, limits, gaps = self._regression, self._limits, self._gaps
         if self._penalty.weight == 0 and not limits.palm:
             return self._penalty.changes(regression.least_squares, state.parameters.precision), []
         goal, offset = limits.tolerance * state.unit, state.objective - state.point.objective

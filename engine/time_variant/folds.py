@@ -1,6 +1,7 @@
 """Held-out data: whole series where there are enough, and otherwise the steps that come next in time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,7 @@ FOLDS = 5
 # Forward folds cut a stretch into tenths, and test each of the last five on all before it.
 _PARTS = 2 * FOLDS
 _LEAST_STEPS = 4
+_BY_SERIES, _FORWARD = "over whole series", "forward in time"
 # Large fits have many held-out cells in every fold, so they test fewer folds: this many unknowns in all.
 _UNKNOWNS = 1_500_000
 
@@ -33,6 +35,25 @@ class Fold:
 class Folds:
     folds: list[Fold]
     description: str
+
+    @property
+    def by_series(self) -> bool:
+        return self.description == _BY_SERIES
+
+    def joined(self, design: Design, size: int) -> "Folds":
+        """With one matrix for each `size` of the design's, and the intercepts as they were."""
+        if size == 1:
+            return self
+        firsts, wider, folds = design.firsts(size), design.joined(size), []
+        for fold in self.folds:
+            training, held_out = fold.training.sums, fold.held_out
+            # A step's mean has seen the held-out series, and only the step's own intercept undoes that.
+            if design.center == "step" and self.by_series:
+                means, wider = fold.training.means, replace(wider, center="none")
+                training, held_out = training.about(means), held_out.about(means)
+            regression = Regression(training.joined(firsts), wider, fold.training.steps)
+            folds.append(Fold(regression, held_out.joined(firsts)))
+        return Folds(folds, self.description)
 
     @property
     def rows(self) -> float:
@@ -60,20 +81,37 @@ def make_folds(sample: Sample, total: Sums, seed: int) -> Folds:
     if distinct >= FOLDS or (distinct > 1 and length < _LEAST_STEPS):
         marks = [ranks % FOLDS == fold for fold in range(min(fold_count(design), distinct))]
         held_out = sample.parts("series", marks)
-        pairs, description = [(total - part, part) for part in held_out], "over whole series"
+        pairs, description = [(total - part, part) for part in held_out], _BY_SERIES
+    elif len(design.counts) > 1 and 1 < design.window < _PARTS:  # too short to go forward in
+        marks = [np.arange(sample.data.steps) % FOLDS == fold for fold in range(fold_count(design))]
+        pairs, description = (
+            [(total - part, part) for part in sample.parts("steps", marks)],
+            "of every fifth step",
+        )
     else:
-        pairs, description = _forward_pairs(sample)[-fold_count(design) :], "forward in time"
-    folds = [
-        Fold(Regression(training, design, sample.steps * training.rows / total.rows), part)
-        for training, part in pairs
-        if training.counts.any() and part.counts.any()
-    ]
-    if not folds:
+        pairs, description = _forward_pairs(sample)[-fold_count(design) :], _FORWARD
+    if not (folds := _folds(sample, total, pairs)):
         raise InputError(
             "No part of the data can be held out to choose `lambda` or estimate the noise. "
             "Give a number for `lambda` and a `precision`, or more data."
         )
     return Folds(folds, description)
+
+
+def future_folds(sample: Sample, total: Sums) -> Folds:
+    """Parts of the later half of the windows, each to be predicted by the last matrix before it."""
+    count, blocks = len(total.counts), np.arange(len(total.moments))[:, None, None]
+    cuts = np.unique(np.linspace((count + 1) // 2, count, FOLDS + 1).round())
+    before = [Sums(total.moments * (blocks < cut), total.width) for cut in cuts]
+    return Folds(_folds(sample, total, [(known, more - known) for known, more in pairwise(before)]), _FORWARD)
+
+
+def _folds(sample: Sample, total: Sums, pairs: list[tuple[Sums, Sums]]) -> list[Fold]:
+    return [
+        Fold(Regression(training, sample.design, sample.steps * training.rows / total.rows), part)
+        for training, part in pairs
+        if training.counts.any() and part.counts.any()
+    ]
 
 
 def _forward_pairs(sample: Sample) -> list[tuple[Sums, Sums]]:

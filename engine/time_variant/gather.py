@@ -28,7 +28,9 @@ class _Side(NamedTuple):
 @kernel
 def add_moments(
     y: Columns,
+    responses: Columns,
     u: Columns,
+    lags: int,
     offsets: Indices,
     series: Indices,
     steps: np.ndarray,
@@ -40,7 +42,8 @@ def add_moments(
 
     A transition has the weight of the row that it ends in. `weights` is empty where all are 1.
     """
-    n, inputs, lags = y.values.shape[1], u.values.shape[1], edges[0] + 1
+    n, inputs = y.values.shape[1], u.values.shape[1]
+    chained = lags == 1 and inputs == 0 and responses.values.ctypes.data == y.values.ctypes.data
     z, after = _side(n * lags + inputs), _side(n)
     cross = np.empty((len(after.sums), len(z.sums)))
     rows, at, ends = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
@@ -62,14 +65,14 @@ def add_moments(
                     roots[index] = np.sqrt(weights[rows[index] + 1])
                     total += weights[rows[index] + 1]
                 # Step by step through a panel, the last block's responses are this one's regressors.
-                if lags == 1 and inputs == 0 and count == last_count and (rows[:count] == ends[:count]).all():
+                if chained and count == last_count and (rows[:count] == ends[:count]).all():
                     z, after = after, z
                 else:
                     for lag in range(lags):
                         _gather(y, rows[:count], at, -lag, z.values[lag * n :])
                     _gather(u, rows[:count], at, 0, z.values[lags * n :])
                     _square(z, count, roots)
-                _gather(y, rows[:count], at, 1, after.values)
+                _gather(responses, rows[:count], at, 1, after.values)
                 _square(after, count, roots)
                 row_products(after.values, z.values, count, cross, False)
                 _add_block(z, after, cross, total, n, out[k])

@@ -12,6 +12,8 @@ from engine.time_variant.sums import Regression, Sums
 
 # The least noise variance, as a share of the variable's: below it the sums cannot tell noise from rounding.
 VARIANCE_FLOOR = 1e-12
+# Weaker correlations than this change a variance by under 5%.
+_TELLING = 0.2
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,17 @@ def given_precision(precision: str | list[float] | list[list[float]], n: int) ->
             f"{np.linalg.eigvalsh(matrix)[0]:g}. Send the inverse of a full-rank noise covariance."
         )
     return (matrix + matrix.T) / 2
+
+
+def are_correlated(products: Array, degrees: float, floor: Array) -> bool:
+    """Whether residuals with these Σ r rᵀ go together by BIC, and by enough to matter."""
+    size, n = np.sqrt(np.maximum(products.diagonal(), degrees * floor)), len(floor)
+    correlation = products / np.outer(size, size)
+    np.fill_diagonal(correlation, 0)
+    if np.abs(correlation).max() < _TELLING:
+        return False
+    values = np.linalg.eigvalsh(correlation) + 1
+    return bool(values[0] > 1e-8 and -degrees * np.log(values).sum() > n * (n - 1) / 2 * np.log(degrees))
 
 
 def choose_delta(residuals: HeldOutResiduals, floor: Array, steps_per_row: float) -> float:

@@ -6,27 +6,45 @@ from pydantic import Field
 
 from engine.options import MAIN, Auto, Count, FitOptions, Penalty, Tolerance, Weight
 
-# With this many series, every step has its own mean and matrix by default.
+# With this many series, every step has its own mean by default, and may have its own matrix.
 MANY_SERIES = 10
+
+OwnLags = Annotated[list[Annotated[int, Field(ge=1, le=100_000)]], Field(max_length=1000)]
+InputLags = Annotated[list[Annotated[int, Field(ge=0, le=100_000)]], Field(min_length=1, max_length=1000)]
 
 
 class TimeVariantOptions(FitOptions):
-    lags: Count = Field(
-        1, description="How many past steps act on the next: 1 or more.", json_schema_extra=MAIN
+    lags: Auto | Count = Field(
+        "auto",
+        description="How many past steps of every variable act on the next: 1 or more, or `auto`, which also lets "
+        "`memory` reach further. `auto` is 1 unless `lambda` is chosen.",
+        json_schema_extra=MAIN,
+    )
+    memory: Auto | OwnLags | dict[str, OwnLags] = Field(
+        "auto",
+        description="The lags at which a variable acts on itself with no penalty: a list of whole numbers from 1, "
+        "`{column: list}`, or `auto`, which is none unless `lambda` is chosen.",
+    )
+    input_lags: Auto | InputLags = Field(
+        "auto",
+        description="The lags at which the inputs act: a list of whole numbers, where 0 is the same step, or "
+        "`auto`, which is [1] unless `lambda` is chosen.",
     )
     window: Literal["auto", "all"] | Count = Field(
         "auto",
-        description="Steps that share one matrix: a whole number, `all` (a time-invariant VAR), or `auto` "
-        "(1 for 10 or more series).",
+        description="Steps that share one matrix: a whole number, `all` (a time-invariant VAR), or `auto`, which "
+        "is `all` unless the data show a change. With 10 or more series it is 1 unless `lambda` is chosen.",
         json_schema_extra=MAIN,
     )
-    precision: Literal["diagonal", "full", "identity"] | list[float] | list[list[float]] = Field(
-        "diagonal",
-        description="The noise precision Σ⁻¹: `diagonal` or `full` (estimated), `identity`, or a given "
-        "n × n matrix or length-n diagonal of finite numbers, in the data's units.",
+    precision: Literal["auto", "diagonal", "full", "identity"] | list[float] | list[list[float]] = Field(
+        "auto",
+        description="The noise precision Σ⁻¹: `diagonal` or `full` (estimated), `auto` (`full` where errors are "
+        "correlated), `identity`, or a given n × n matrix or length-n diagonal of finite numbers, in the data's "
+        "units.",
     )
     delta: Auto | Weight = Field(
-        "auto", description="δ, the l1 weight on a `full` precision: `auto` or a number, 0 or more."
+        "auto",
+        description="δ, which draws a `full` precision towards a diagonal one: `auto` or a number, 0 or more.",
     )
     first_step: Literal["given", "noise"] = Field(
         "given", description="`given` conditions on the first step; `noise` takes it as N(0, Σ)."
@@ -48,6 +66,19 @@ class TimeVariantOptions(FitOptions):
         return series >= MANY_SERIES
 
     @property
+    def coupled_lags(self) -> int:
+        """`lags`, or the least that `auto` may choose."""
+        return 1 if self.lags == "auto" else self.lags
+
+    @property
+    def acting_lags(self) -> tuple[int, ...]:
+        return (1,) if self.input_lags == "auto" else tuple(sorted(set(self.input_lags)))
+
+    @property
+    def staged(self) -> bool:
+        return False
+
+    @property
     def weights(self) -> list[float] | None:
         """The values of λ to choose from, or None for a grid."""
         return [0.0]
@@ -65,8 +96,9 @@ class TimeVariantOptions(FitOptions):
         return False
 
     @property
-    def reweighted(self) -> bool:
-        return False
+    def reweightings(self) -> list[bool]:
+        """The values of `adaptive` to choose from."""
+        return [False]
 
     @property
     def decays(self) -> list[str | float]:
@@ -75,7 +107,7 @@ class TimeVariantOptions(FitOptions):
 
     @property
     def precision_is_estimated(self) -> bool:
-        return self.precision in ("diagonal", "full")
+        return self.precision in ("auto", "diagonal", "full")
 
 
 class LdsOptions(TimeVariantOptions):
@@ -94,9 +126,22 @@ class PenalisedOptions(TimeVariantOptions):
     parameters: Literal["transition", "natural"] = Field(
         "transition", description="What is penalised: `transition` (A) or `natural` (Σ⁻¹A)."
     )
-    adaptive: bool = Field(
-        False, description="true or false: reweight the penalty by a first fit, for fewer non-zeros."
+    adaptive: Auto | bool = Field(
+        "auto",
+        description="true or false: reweight the penalty by a first fit, for fewer non-zeros. `auto` is chosen "
+        "with `lambda`, and is false beside a number.",
     )
+    estimator: Literal["auto", "joint", "staged"] = Field(
+        "auto",
+        description="`joint` minimises the papers' objective. `staged` fits A first and the precision after it, "
+        "which is quicker. `auto` is `staged` where `lambda` is chosen and `precision` is `auto`.",
+    )
+
+    @property
+    def staged(self) -> bool:
+        if self.estimator != "auto":
+            return self.estimator == "staged"
+        return self.chooses_weight and self.precision == self.delta == "auto" and not self.natural
 
     @property
     def weights(self) -> list[float] | None:
@@ -113,8 +158,10 @@ class PenalisedOptions(TimeVariantOptions):
         return self.parameters == "natural"
 
     @property
-    def reweighted(self) -> bool:
-        return self.adaptive
+    def reweightings(self) -> list[bool]:
+        if self.adaptive == "auto":
+            return [False, True] if self.chooses_weight else [False]
+        return [self.adaptive]
 
 
 class L1LdsOptions(PenalisedOptions):

@@ -9,7 +9,7 @@ from engine.data.series import Array
 from engine.models import TimeVariantModel
 from engine.result import Diagnostics, Fit, Loss, TimeVariantDetails
 from engine.time_variant.change_points import describe_changes
-from engine.time_variant.notices import notices
+from engine.time_variant.notices import choices, notices
 from engine.time_variant.options import TimeVariantOptions
 from engine.time_variant.outcome import Outcome
 from engine.time_variant.units import as_model
@@ -37,6 +37,7 @@ def report(outcome: Outcome) -> Fit[TimeVariantModel]:
         nonzeros=nonzeros,
         sparsity=1 - nonzeros / penalised.size,
         warnings=tuple(notices(outcome)),
+        choices=tuple(choices(outcome)),
         free_parameters=int(_degrees(outcome).sum() + estimated * np.count_nonzero(np.triu(found.precision))),
         parameter_share=_degrees(outcome) / sample.cells if estimated else None,
         details=TimeVariantDetails(
@@ -52,8 +53,13 @@ def report(outcome: Outcome) -> Fit[TimeVariantModel]:
 
 
 def _kept_sums(outcome: Outcome) -> FittedSums:
+    moments, sample = outcome.estimate.sums.moments[:-1], outcome.sample
+    if (own := sample.own_part).any():  # the model has this part of the memory in A
+        change = np.eye(moments.shape[1])
+        change[-len(own) :, : sample.design.width] = own
+        moments = change @ moments @ change.T
     return FittedSums(
-        moments=outcome.estimate.sums.moments[:-1],
+        moments=moments,
         units=outcome.sample.units,
         observed=outcome.sample.design.observed,
         parameters=_degrees(outcome),
@@ -67,7 +73,9 @@ def _degrees(outcome: Outcome) -> Array:
     design, delta = outcome.sample.design, outcome.estimate.parameters.delta
     by_step = design.center == "step" and len(outcome.sample.data.lengths) > 1
     means = design.edges[-1] - design.edges[0] if by_step else 0
-    return np.count_nonzero(delta, axis=(0, 2)) + float(max(design.intercepts, means))
+    free, own = outcome.penalty.free, np.count_nonzero(outcome.sample.memory.weights, axis=1)
+    own = own if free is None else own - np.count_nonzero(delta[0] * free, axis=1)
+    return np.count_nonzero(delta, axis=(0, 2)) + own + float(max(design.intercepts, means))
 
 
 def _misfit(outcome: Outcome) -> Array:
@@ -81,6 +89,13 @@ def _settled_options(outcome: Outcome) -> TimeVariantOptions:
     design, options = outcome.sample.design, outcome.options
     settled = {
         "window": design.window if options.window == "auto" else options.window,
+        "precision": options.precision
+        if options.precision != "auto"
+        else "diagonal"
+        if outcome.noise.delta is None
+        else "full",
+        "adaptive": outcome.penalty.adaptive,
+        "estimator": "staged" if options.staged else "joint",
         "solver": "palm" if outcome.limits.palm else "hybrid",
         "delta": outcome.noise.delta or 0.0,
         "max_iterations": outcome.limits.max_iterations,

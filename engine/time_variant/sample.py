@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from engine.data.lags import Memory
 from engine.data.series import Array, Indices, read_only, row_steps
 from engine.data.weights import UNWEIGHTED
 from engine.models import mean_at
 from engine.numerics.compiled import kernel
-from engine.numerics.kalman.gaps import Gaps, Posterior
+from engine.numerics.kalman.gaps import REPEATEDLY, Gaps, Posterior
 from engine.numerics.threads import side_by_side
 from engine.prepare import Prepared
 from engine.time_variant.design import Design
 from engine.time_variant.gather import Columns, add_moments
+from engine.time_variant.pooled import Pooled
 from engine.time_variant.sums import Sums
 
 # From this many cells on, two passes over parts of the data are worth a thread each.
@@ -22,33 +24,70 @@ def _columns(values: Array, mean: Array, scale: Array) -> Columns:
 
 
 class Sample:
-    def __init__(self, prepared: Prepared, design: Design):
+    def __init__(self, prepared: Prepared, design: Design, pooled: Pooled | None = None):
         data, y, u, weights = prepared.data, prepared.y, prepared.u, prepared.weights
         self.prepared, self.data, self.design = prepared, data, design
+        self.pooled, layout, n = pooled, design.layout, len(data.variables)
+        self.memory = Memory.of((), np.empty((n, 0))) if pooled is None else pooled.memory
         self.steps = prepared.rows  # M, by which the likelihood is divided
         # (n, m) what brings a matrix to the data's units
-        self.units = y.scale[:, None] / np.concatenate([np.tile(y.scale, design.lags), u.scale])
+        self.units = y.scale[:, None] / self.by_column(y.scale, u.scale)
         self._weights = np.broadcast_to(1.0, len(data.y)) if weights is None else weights.rows
         self.spread = y.spread / y.scale
-        self._y, self._u = _columns(data.y, y.mean, y.scale), _columns(data.u, u.mean, u.scale)
+        acting, repeats = layout.acting(data.u, data.lengths), len(layout.inputs)
+        self._y = self._regressors = self._responses = _columns(data.y, y.mean, y.scale)
+        self._u = _columns(acting, np.tile(u.mean, repeats), np.tile(u.scale, repeats))
         self._gaps: Gaps | None = None
         self._posterior: Posterior | None = None
         self.cells = design.observed  # (n,) that the likelihood is of
         if design.first_is_noise:
             self.cells = self.cells + self._weights[row_steps(data.lengths) < design.lags].sum()
+        if not (data.missing_y.any() or layout.own):
+            return
+        scaled = (data.y - mean_at(y.mean, row_steps(data.lengths))) / y.scale
         if data.missing_y.any():
-            scaled = (data.y - mean_at(y.mean, row_steps(data.lengths))) / y.scale
-            inputs = (data.u - u.mean) / u.scale
+            inputs, noise = (acting - self._u.mean) * self._u.gain, design.first_is_noise
             self._gaps = Gaps(
-                scaled, inputs, data.lengths, design.starts, design.first_is_noise, self.spread, weights
+                scaled,
+                inputs,
+                data.lengths,
+                design.starts,
+                layout,
+                self.memory,
+                noise,
+                self.spread,
+                REPEATEDLY,
+                weights,
             )
             self.cells = np.einsum("t,ti->i", self._weights, self._gaps.counted)
+        else:
+            self._read_from(scaled)
+
+    def _read_from(self, values: Array) -> None:
+        """Take sums from these complete values, which are in the units of the fit."""
+        zeros, ones = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        self._regressors = self._responses = _columns(values, zeros, ones)
+        if len(self.memory.lags):
+            self._responses = _columns(self.memory.taken_from(values, self.data.lengths), zeros, ones)
+
+    def by_column(self, of_variables: np.ndarray, of_inputs: np.ndarray) -> np.ndarray:
+        """(m,) each column's entry, by its source."""
+        sources = self.design.layout.columns(len(of_variables), len(of_inputs))[0]
+        return np.concatenate([of_variables, of_inputs])[sources]
+
+    @property
+    def own_part(self) -> Array:
+        """(n, m) the memory's weights within A. The sums, and so Δ, are of the departures from them."""
+        if self.pooled is None:
+            return np.zeros_like(self.units)
+        return self.pooled.within(self.memory.weights, self.design)
 
     @property
     def sources(self) -> list[str]:
         """Names for a matrix's columns."""
-        earlier = [f"{name}[t-{lag}]" for lag in range(1, self.design.lags) for name in self.data.variables]
-        return [*self.data.variables, *earlier, *self.data.inputs]
+        names = [*self.data.variables, *self.data.inputs]
+        columns = self.design.layout.columns(len(self.data.variables), len(self.data.inputs))
+        return [names[j] + ("" if lag == 1 else f"[t{1 - lag:+d}]") for j, lag in zip(*columns, strict=True)]
 
     @property
     def has_gaps(self) -> bool:
@@ -62,8 +101,8 @@ class Sample:
     def expect(self, weights: Array, precision: Array) -> Sums:
         """The E-step: from now on, sums are those expected under this model."""
         assert self._gaps is not None
-        self._posterior = self._gaps.condition(weights, precision)
-        self._filled = _columns(self._posterior.values, np.zeros(len(precision)), np.ones(len(precision)))
+        self._posterior = self._gaps.condition(weights, precision, self._posterior and self._posterior.values)
+        self._read_from(self._posterior.values)
         return self.sums()
 
     def sums(self, series: np.ndarray | None = None, steps: np.ndarray | None = None) -> Sums:
@@ -73,9 +112,20 @@ class Sample:
         steps = np.ones(data.steps, dtype=bool) if steps is None else steps
         size = design.width + 1 + len(data.variables)
         moments = np.zeros((len(design.counts) + 1, size, size))
-        y = self._y if self._posterior is None else self._filled
+        y, chosen = self._regressors, np.flatnonzero(series)
         weights = UNWEIGHTED if self.prepared.weights is None else self._weights
-        add_moments(y, self._u, data.offsets, np.flatnonzero(series), steps, design.edges, weights, moments)
+        add_moments(
+            y,
+            self._responses,
+            self._u,
+            design.lags,
+            data.offsets,
+            chosen,
+            steps,
+            design.edges,
+            weights,
+            moments,
+        )
         if design.first_is_noise:
             for step in np.flatnonzero(steps[: design.lags]).tolist():
                 rows = data.offsets[:-1][series & (data.lengths > step)] + step

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from engine.data.series import Array
+from engine.data.series import Array, Indices
 from engine.numerics.lasso.decay import Decay
 from engine.numerics.lasso.direct import least_squares
 from engine.numerics.lasso.problem import Curvature, Problem, is_diagonal
@@ -15,6 +16,8 @@ from engine.time_variant.design import Design
 @dataclass(frozen=True)
 class Sums:
     """Σ v vᵀ over each matrix's transitions, for v = (z, 1, y): z the regressors, and y the next step.
+
+    Any own memory has been taken off y.
 
     One more block at the end holds the first steps where they count as noise, with z = 0.
     """
@@ -27,6 +30,20 @@ class Sums:
 
     def __sub__(self, other: "Sums") -> "Sums":
         return Sums(self.moments - other.moments, self.width)
+
+    def joined(self, firsts: Indices) -> "Sums":
+        """With one matrix for each run that begins at one of `firsts`."""
+        if len(firsts) == len(self.counts):
+            return self
+        edges = [*firsts.tolist(), len(self.counts), len(self.moments)]
+        return Sums(np.array([self.moments[a:b].sum(axis=0) for a, b in pairwise(edges)]), self.width)
+
+    def about(self, means: Array) -> "Sums":
+        """With `means` (K, m + 1 + n), whose entry for the 1 is 0, taken off each matrix's v."""
+        moments, sums = self.moments.copy(), self.moments[:-1, self.width]
+        half = sums - self.counts[:, None] * means / 2
+        moments[:-1] -= np.stack([means, half], axis=2) @ np.stack([half, means], axis=1)
+        return Sums(moments, self.width)
 
     @property
     def counts(self) -> Array:
@@ -91,6 +108,11 @@ class Regression:
         # Centring a regressor that is constant here leaves rounding noise, which must not be fitted.
         k, j = np.nonzero(np.einsum("kjj->kj", self.gram) <= 1e-13 * before)
         self.gram[k, j, :] = self.gram[k, :, j] = self.cross[k, :, j] = 0
+
+    @property
+    def means(self) -> Array:
+        """(K, m + 1 + n) of v, where each matrix has an intercept of its own."""
+        return np.hstack([self._z_means, np.zeros((len(self.gram), 1)), self._y_means])
 
     @cached_property
     def least_squares(self) -> Array:

@@ -1,6 +1,6 @@
-"""Choosing λ and the decay by cross-validation, along warm-started paths from λ_max."""
+"""Choosing λ, the decay and `adaptive` by cross-validation, along warm-started paths from λ_max."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,11 +16,12 @@ from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
 
 _GRID = 10 ** (-np.arange(37) / 4)  # of λ_max; a path goes only as far as it needs
+_ABOVE = 3.5
 # Held-out loss settles long before the last digits of the optimality conditions.
-_TOLERANCE = 0.05
+ROUGH = 0.05
 _MAX_ITERATIONS = 400
 # Candidates within this many nats of held-out likelihood differ by chance, and the sparser one wins.
-_TIE = 3.0
+TIE = 3.0
 # Below this many unknowns a fold's fit is too quick to gain from a thread.
 _THREADED = 5000
 
@@ -32,6 +33,18 @@ class Trial:
     nat: float  # how much of `loss` is one nat in all, were the precision rescaled to fit
     variances: Array  # (n,) of the held-out residuals
     nonzeros: int
+    by_fold: Array  # (folds, n) Σ r²
+
+    def gains_over(self, other: "Trial") -> Array:
+        """(folds,) in nats, on the same folds."""
+        return (other.by_fold - self.by_fold) @ (1 / (self.variances + other.variances + 1e-300))
+
+    def lead_over(self, other: "Trial") -> float:
+        """In nats, less one standard error of that, as the same folds' differences show it."""
+        gains = self.gains_over(other)
+        return other.nats_behind(self) - (
+            float(gains.std(ddof=1)) * len(gains) ** 0.5 if len(gains) > 1 else 0
+        )
 
     def nats_behind(self, other: "Trial") -> float:
         return (self.loss - other.loss) / other.nat
@@ -56,9 +69,12 @@ class _FoldPath:
         if penalty.weight == 0:
             self.delta = penalty.changes(self._fold.training.least_squares, self._precision)
             return
-        self.delta = self._plain = self._solve(penalty, np.full_like(self.delta, penalty.weight), self._plain)
+        self.delta = self._plain = self._solve(penalty, penalty.thresholds(self.delta.shape), self._plain)
         if penalty.adaptive:
             self.delta = self._solve(penalty, penalty.reweighted(self._plain), self._plain)
+
+    def rest(self, penalty: Penalty) -> None:
+        self.delta = self._plain = penalty.at_rest(self._fold.training)
 
     def held_out_misfit(self, penalty: Penalty) -> tuple[float, Array]:
         weights = self._fold.weights(penalty.matrices(self.delta, self._precision))
@@ -71,52 +87,95 @@ class _FoldPath:
         return self._solver.solve(
             problem,
             problem.evaluate(start),
-            _TOLERANCE * penalty.weight,
+            ROUGH * penalty.weight,
             _MAX_ITERATIONS,
             lambda *_: self._monitor.check_deadline(),
         ).point.delta
 
 
 def choose(
-    folds: Folds, tops: list[Penalty], weights: list[float] | None, noise: Noise, monitor: Monitor
+    folds: Folds,
+    tops: list[Penalty],
+    weights: list[float] | None,
+    noise: Noise,
+    monitor: Monitor,
+    may_reweight: bool,
 ) -> Choice:
-    """Try each penalty of `tops`, whose weight is its λ_max, at `weights` or on a grid of its own."""
+    """Try each penalty of `tops`, whose weight is its λ_max, at `weights` or on a grid of its own.
+
+    Where it `may_reweight`, the best decay is then tried with an adaptive penalty.
+    """
     trials: list[Trial] = []
-    for index, top in enumerate(tops):
-        path: list[Trial] = []
-        for trial in _walk(folds, top, weights or (top.weight or 1.0) * _GRID, noise, monitor):
-            path.append(trial)
-            done = (index + min(len(path) / 20, 0.95)) / len(tops)
-            monitor.report("choosing lambda", done, len(trials) + len(path), trial.loss)
-            if weights is None and _past_the_best(path):
-                break
-        trials += path
-    best = min(trials, key=lambda trial: trial.loss)
+
+    def walk(top: Penalty, near: float | None) -> None:
+        done = len({(trial.penalty.decay, trial.penalty.adaptive) for trial in trials})
+        for count, trial in enumerate(_walk(folds, top, weights, _GRID, near, noise, monitor)):
+            trials.append(trial)
+            share = (done + min(count / 20, 0.95)) / (len(tops) + may_reweight)
+            monitor.report("choosing lambda", share, len(trials), trial.loss)
+
+    for top in tops:
+        walk(top, None)
+    if may_reweight and (plain := _least(trials).penalty).weight:
+        walk(replace(next(top for top in tops if top.decay is plain.decay), adaptive=True), plain.weight)
+    best = _least(trials)
     chosen = min(
-        (trial for trial in trials if trial.nats_behind(best) <= _TIE),
-        key=lambda trial: (trial.nonzeros, trial.loss),
+        (trial for trial in trials if trial.nats_behind(best) <= TIE),
+        key=lambda trial: (trial.nonzeros, trial.penalty.adaptive, trial.loss),
     )
     criterion = f"held-out nll of a step, in {len(folds.folds)} folds {folds.description}"
     return Choice(chosen, tuple(_candidate(trial, trial is chosen) for trial in trials), criterion)
 
 
+def screen(
+    folds: Folds,
+    top: Penalty,
+    weights: list[float] | None,
+    near: float | None,
+    noise: Noise,
+    monitor: Monitor,
+) -> Trial:
+    """The best trial on a coarser grid, which begins a little above `near`."""
+    monitor.report("choosing the window")
+    return _least(list(_walk(folds, top, weights, _GRID[::2], near, noise, monitor)))
+
+
+def _least(trials: list[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.loss)
+
+
 def _walk(
-    folds: Folds, top: Penalty, grid: Iterable[float], noise: Noise, monitor: Monitor
+    folds: Folds,
+    top: Penalty,
+    weights: list[float] | None,
+    grid: Array,
+    near: float | None,
+    noise: Noise,
+    monitor: Monitor,
 ) -> Iterator[Trial]:
+    """Along `weights`, or along `grid` from λ_max or from above `near`, until past the best."""
     paths = [_FoldPath(fold, top, noise.precision, monitor) for fold in folds.folds]
 
     def test(penalty: Penalty, path: _FoldPath) -> tuple[float, Array, int]:
-        if penalty.weight < top.weight:  # from λ_max up, the final fit is zero whatever a fold would do
+        # From λ_max up, the final fit has no penalised entry, whatever a fold would do.
+        if penalty.weight < top.weight:
             path.advance(penalty)
-        return *path.held_out_misfit(penalty), int(np.count_nonzero(path.delta))
+        else:
+            path.rest(penalty)
+        return *path.held_out_misfit(penalty), penalty.nonzeros(path.delta)
 
-    for weight in grid:
+    grid, trials = (top.weight or 1.0) * grid, []
+    for weight in weights or grid[min(np.count_nonzero(grid > _ABOVE * (near or np.inf)), len(grid) - 1) :]:
         penalty = replace(top, weight=float(weight))
         tested = side_by_side(partial(test, penalty), paths, paths[0].delta.size > _THREADED)
         misfits, squares, nonzeros = zip(*tested, strict=True)
         variances = np.sum(squares, axis=0) / folds.rows
         loss, scale = _held_out_nll(noise, sum(misfits) / folds.rows, variances)
-        yield Trial(penalty, loss, scale / folds.rows, variances, round(sum(nonzeros) / len(paths)))
+        count = round(sum(nonzeros) / len(paths))
+        trials.append(Trial(penalty, loss, scale / folds.rows, variances, count, np.array(squares)))
+        yield trials[-1]
+        if weights is None and _past_the_best(trials):
+            return
 
 
 def _held_out_nll(noise: Noise, misfit: float, variances: Array) -> tuple[float, float]:
@@ -135,9 +194,9 @@ def _past_the_best(path: list[Trial]) -> bool:
     since = len(path) - 1 - best
     if path[-1].penalty.weight == 0 or since >= 3:
         return True
-    if best >= 2 and path[-1].nats_behind(path[best]) > 3 * _TIE:
+    if (best >= 2 or since >= 2) and path[-1].nats_behind(path[best]) > 3 * TIE:
         return True
-    return len(path) > 6 and abs(path[-4].nats_behind(path[-1])) < 0.1 * _TIE
+    return len(path) > 6 and abs(path[-4].nats_behind(path[-1])) < 0.1 * TIE
 
 
 def _candidate(trial: Trial, chosen: bool) -> Candidate:
@@ -147,5 +206,6 @@ def _candidate(trial: Trial, chosen: bool) -> Candidate:
         chosen=chosen,
         lambda_=penalty.weight,
         decay=penalty.decay.name,
+        adaptive=penalty.adaptive,
         nonzeros=trial.nonzeros,
     )

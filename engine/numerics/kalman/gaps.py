@@ -1,34 +1,53 @@
 """Exact smoothing of the missing cells of an autoregression.
 
 The unknowns are the missing cells alone. Taken in row order, their precision matrix is banded: a cell is tied
-only to those within `lags` steps. One banded factorisation gives their means, and the covariances within the
+only to those within reach of a lag. One banded factorisation gives their means, and the covariances within the
 band follow from it (Takahashi's recursion). Rows with no gap nearby cost nothing.
 
-A row's equation is written on v = (x[t], x[t−1], …, u[t], 1, x[t+1]). A row has no equation if it is among
-the first `lags` of its series, or if its inputs are missing. Its missing cells are then N(0, spread²).
+A row's equation is written on v = (x[t], x[t−1], …, u[t], 1, x[t+1] − own memory). A row has no equation if it
+is among the given ones of its series, or if its inputs are missing. Its missing cells are then N(0, spread²).
+
+Where a long memory spans too many missing cells, the band is cut at `depth` steps, and those further back are
+taken at a guess.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.data.lags import Lags, Memory
 from engine.data.series import Array, Data, Indices, row_steps
+from engine.data.stretches import Stretches
 from engine.data.weights import Weights
 from engine.models import TimeVariantModel, mean_at
 from engine.numerics.compiled import kernel
+from engine.numerics.kalman.autoregression import affordable_depth, filter_stretches
 
 _LOG_2PI = float(np.log(2 * np.pi))
+# Arithmetic that the band may take for a long memory: when smoothing once, and in each round of a fit.
+ONCE, REPEATEDLY = 5e8, 2e7
 
 
 class _Band(NamedTuple):
     """The missing cells in row order. Cell a's entries with cells a … end − 1 start at pointers[a]."""
 
     lags: int
+    depth: int
+    memory: Memory
+    steps: Indices  # (rows,)
     rows: Indices  # (cells,)
     columns: Indices  # (cells,)
     first_cell: Indices  # (rows + 1,) of each row
     pointers: Indices  # (cells + 1,)
+
+
+class _Terms(NamedTuple):
+    """How missing cells enter one row's v. A cell may do so more than once."""
+
+    cells: Indices
+    places: Indices
+    gains: Array
 
 
 @dataclass(frozen=True)
@@ -47,7 +66,10 @@ class Filled:
 
 
 class Gaps:
-    """The pattern of gaps in centred data, to be conditioned under one model after another."""
+    """The pattern of gaps in centred data, to be conditioned under one model after another.
+
+    u is as B acts on it, and the memory is the same for all the models.
+    """
 
     def __init__(
         self,
@@ -55,24 +77,31 @@ class Gaps:
         u: Array,
         lengths: Indices,
         starts: Indices,
+        layout: Lags,
+        memory: Memory,
         first_is_noise: bool,
         spread: Array,
+        work: float,
         row_weights: Weights | None = None,
     ):
-        lags, count, steps = int(starts[0]) + 1, len(starts), row_steps(lengths)
+        count, steps = len(starts), row_steps(lengths)
         missing = np.isnan(y)
         self._y, self._u = np.where(missing, 0.0, y), np.nan_to_num(u)
         # Each row's equation: that of matrix k, of a first step (K), or none (K + 1).
         self.equations = np.searchsorted(starts, steps - 1, side="right") - 1
         self.equations[np.roll(np.isnan(u).any(axis=1), 1)] = count + 1
-        self.equations[steps < lags] = count if first_is_noise else count + 1
+        self.equations[steps < layout.given] = count + 1
+        self.equations[steps < layout.coupled * first_is_noise] = count
         self.counted = ~missing & (self.equations <= count)[:, None]  # cells that the likelihood is of
 
         rows, columns = (np.ascontiguousarray(index) for index in np.nonzero(missing))
         first_cell = np.concatenate([[0], np.cumsum(missing.sum(axis=1))])
-        later = np.minimum(np.repeat(lengths, lengths) - steps - 1, lags)
+        depth = band_depth(layout, np.diff(first_cell), work)
+        self.is_exact = depth == layout.reach
+        later = np.minimum(np.repeat(lengths, lengths) - steps - 1, depth)
         reach = first_cell[rows + later[rows] + 1] - np.arange(len(rows))
-        self._band = _Band(lags, rows, columns, first_cell, np.concatenate([[0], np.cumsum(reach)]))
+        pointers = np.concatenate([[0], np.cumsum(reach)])
+        self._band = _Band(layout.coupled, depth, memory, steps, rows, columns, first_cell, pointers)
         self._spread = spread
         self._free = np.flatnonzero(self.equations[rows] > count)  # cells that have only their prior
         self._prior = spread[columns[self._free]] ** 2
@@ -82,11 +111,11 @@ class Gaps:
             self._shares = np.where(self.equations <= count, row_weights.shares, 1.0)
             self._peaks = row_weights.peaks[rows]
 
-    def condition(self, weights: Array, precision: Array) -> Posterior:
-        """`weights` (K, n, m + 1) is each matrix with its B and its intercept."""
-        band = self._band
+    def condition(self, weights: Array, precision: Array, guess: Array | None = None) -> Posterior:
+        """`weights` (K, n, m + 1) is each matrix with its B and its intercept. `guess` is filled data."""
+        band, guess = self._band, self._y if guess is None else guess
         forms = _quadratic_forms(weights, precision, self._spread)
-        entries, means = _assemble(band, self._y, self._u, self.equations, forms, self._shares)
+        entries, means = _assemble(band, self._y, guess, self._u, self.equations, forms, self._shares)
         _factorise(band.pointers, entries)
         entropy = 0.5 * self._peaks @ (1 + _LOG_2PI - np.log(entries[band.pointers[:-1]]))
         _solve(band.pointers, entries, means)
@@ -116,14 +145,27 @@ class Gaps:
         return float(posterior.log_likelihood_offset - 0.5 * (rows * constant + quadratic))
 
 
-def fill_gaps(model: TimeVariantModel, data: Data) -> Filled:
-    """Each missing cell's mean and variance given all observed cells, and the likelihood of those."""
-    mean = mean_at(model.mean, row_steps(data.lengths))
-    u = data.u if model.input_mean is None else data.u - model.input_mean
-    gaps = Gaps(data.y - mean, u, data.lengths, model.starts, model.first_step == "noise", model.spread)
+def band_depth(layout: Lags, missing: Indices, work: float) -> int:
+    """`missing` (rows,) counts cells."""
+    return affordable_depth(layout.coupled, layout.reach, missing, lambda cells, _: missing @ cells**2 / work)
+
+
+def fill_gaps(model: TimeVariantModel, data: Data, given: int | None = None) -> Filled:
+    """Each missing cell's mean and variance given all observed cells, and the likelihood of those.
+
+    The first `given` steps of a series have no equation: by default, as few as A needs.
+    """
+    mean, layout = (
+        mean_at(model.mean, row_steps(data.lengths)),
+        replace(model.layout, given=given or model.lags),
+    )
+    u = layout.acting(data.u if model.input_mean is None else data.u - model.input_mean, data.lengths)
+    noise, memory = model.first_step == "noise", model.own_memory
+    gaps = Gaps(data.y - mean, u, data.lengths, model.starts, layout, memory, noise, model.spread, ONCE)
     parts = [model.A, *([] if model.B is None else [model.B]), model.intercept[:, :, None]]
     weights = np.concatenate(parts, axis=2)
-    posterior = gaps.condition(weights, model.precision)
+    guess = None if gaps.is_exact else filter_stretches(model, data, Stretches.whole(data)).filled
+    posterior = gaps.condition(weights, model.precision, guess)
     values = np.where(np.isnan(data.y), posterior.values + mean, data.y)
     return Filled(values, gaps.variances(posterior), gaps.log_likelihood(posterior, weights, model.precision))
 
@@ -140,8 +182,8 @@ def _quadratic_forms(weights: Array, precision: Array, spread: Array) -> Array:
 
 
 @kernel
-def _gather(y: Array, u: Array, row: int, lags: int, linked: bool, v: Array) -> None:
-    n = y.shape[1]
+def _gather(band: _Band, y: Array, guess: Array, u: Array, row: int, linked: bool, v: Array) -> None:
+    n, lags, memory = y.shape[1], band.lags, band.memory
     v[:] = 0.0
     for j in range(n):
         v[len(v) - n + j] = y[row, j]
@@ -152,38 +194,62 @@ def _gather(y: Array, u: Array, row: int, lags: int, linked: bool, v: Array) -> 
         for j in range(u.shape[1]):
             v[lags * n + j] = u[row - 1, j]
         v[len(v) - n - 1] = 1.0
+        for index in range(len(memory.lags)):
+            back = min(memory.lags[index], band.steps[row])
+            values = y[row - back] if back <= band.depth else guess[row - back]
+            for j in range(n):
+                v[len(v) - n + j] -= memory.weights[j, index] * values[j]
 
 
 @kernel
-def _locate(band: _Band, row: int, linked: bool, n: int, places: Indices) -> tuple[int, int]:
-    """The first of the missing cells in a row's equation, and their number. `places` gets their places in v."""
-    first = band.first_cell[row - band.lags if linked else row]
-    size = band.first_cell[row + 1] - first
-    for a in range(size):
-        lag = row - 1 - band.rows[first + a]
-        places[a] = (lag * n if lag >= 0 else len(places) - n) + band.columns[first + a]
-    return first, size
+def _room_for_terms(band: _Band, n: int) -> _Terms:
+    most = n * (1 + band.lags + len(band.memory.lags))
+    return _Terms(np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most))
+
+
+@kernel
+def _locate(band: _Band, row: int, linked: bool, n: int, response: int, terms: _Terms) -> int:
+    """List a row's terms and count them. v's last part begins at `response`."""
+    size, memory = 0, band.memory
+    for index in range(len(memory.lags) if linked else 0):
+        back = min(memory.lags[index], band.steps[row])
+        for cell in range(band.first_cell[row - back], band.first_cell[row - back + 1]):
+            gain = -memory.weights[band.columns[cell], index]
+            if gain != 0 and back <= band.depth:
+                terms.cells[size], terms.gains[size] = cell, gain
+                terms.places[size] = response + band.columns[cell]
+                size += 1
+    for cell in range(band.first_cell[row - band.lags if linked else row], band.first_cell[row + 1]):
+        lag = row - 1 - band.rows[cell]
+        terms.cells[size], terms.gains[size] = cell, 1.0
+        terms.places[size] = (lag * n if lag >= 0 else response) + band.columns[cell]
+        size += 1
+    return size
 
 
 @kernel
 def _assemble(
-    band: _Band, y: Array, u: Array, equations: Indices, forms: Array, shares: Array
+    band: _Band, y: Array, guess: Array, u: Array, equations: Indices, forms: Array, shares: Array
 ) -> tuple[Array, Array]:
     """The precision of the missing cells, and the right-hand side of the equations for their means."""
     entries, right = np.zeros(band.pointers[-1]), np.zeros(len(band.rows))
-    v, places = np.empty(forms.shape[1]), np.empty(forms.shape[1], dtype=np.int64)
+    n, v, terms = y.shape[1], np.empty(forms.shape[1]), _room_for_terms(band, y.shape[1])
+    cells, places, gains = terms
     for row in range(len(y)):
         k = equations[row]
-        first, size = _locate(band, row, k < len(forms) - 2, y.shape[1], places)
+        size = _locate(band, row, k < len(forms) - 2, n, len(v) - n, terms)
         if size:
-            _gather(y, u, row, band.lags, k < len(forms) - 2, v)
+            _gather(band, y, guess, u, row, k < len(forms) - 2, v)
         for a in range(size):
-            total = 0.0
+            total, gain, form = 0.0, shares[row] * gains[a], forms[k, places[a]]
             for place in range(len(v)):
-                total += forms[k, places[a], place] * v[place]
-            right[first + a] -= shares[row] * total
-            for b in range(a, size):
-                entries[band.pointers[first + a] + b - a] += shares[row] * forms[k, places[a], places[b]]
+                total += form[place] * v[place]
+            right[cells[a]] -= gain * total
+            for b in range(size):
+                if cells[b] >= cells[a]:
+                    entries[band.pointers[cells[a]] + cells[b] - cells[a]] += (
+                        gain * gains[b] * form[places[b]]
+                    )
     return entries, right
 
 
@@ -237,17 +303,16 @@ def _invert(pointers: Indices, entries: Array) -> None:
 def _add_covariances(
     band: _Band, covariances: Array, equations: Indices, used: Array, n: int, moments: Array
 ) -> None:
-    places = np.empty(moments.shape[1], dtype=np.int64)
+    terms = _room_for_terms(band, n)
+    cells, places, gains = terms
     for row in range(len(equations)):
         k = equations[row]
         if used[row] and k < len(moments):
-            first, size = _locate(band, row, k < len(moments) - 1, n, places)
+            size = _locate(band, row, k < len(moments) - 1, n, moments.shape[1] - n, terms)
             for a in range(size):
-                moments[k, places[a], places[a]] += used[row] * covariances[band.pointers[first + a]]
-                for b in range(a + 1, size):
-                    covariance = used[row] * covariances[band.pointers[first + a] + b - a]
-                    moments[k, places[a], places[b]] += covariance
-                    moments[k, places[b], places[a]] += covariance
+                for b in range(size):
+                    entry = band.pointers[min(cells[a], cells[b])] + abs(cells[b] - cells[a])
+                    moments[k, places[a], places[b]] += used[row] * gains[a] * gains[b] * covariances[entry]
 
 
 @kernel
@@ -257,10 +322,10 @@ def _residuals(band: _Band, y: Array, u: Array, equations: Indices, weights: Arr
     for row in range(len(y)):
         k = equations[row]
         if k <= count:
-            _gather(y, u, row, band.lags, k < count, v)
+            _gather(band, y, y, u, row, k < count, v)
             for i in range(n):
                 prediction = 0.0
                 for place in range(width if k < count else 0):
                     prediction += weights[k, i, place] * v[place]
-                residuals[row, i] = y[row, i] - prediction
+                residuals[row, i] = v[width + i] - prediction
     return residuals

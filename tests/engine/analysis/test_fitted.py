@@ -62,7 +62,7 @@ def test_90_percent_intervals_cover_85_to_95_percent_of_new_data(method, truth, 
 )
 def test_intervals_hold_further_ahead_where_the_noise_is_correlated(options, series, steps):
     truth = state_space(0, p=10, d=3)
-    fit = engine.fit(*draw(truth, series, steps, seed=0), **options)
+    fit = engine.fit(*draw(truth, series, steps, seed=0), precision="diagonal", **options)
     y, _ = draw(truth, 6000 // steps, steps, seed=1)
     found = engine.score(fit, y, horizons=[5], origin=0)  # fresh runs, which continue nothing
     assert 0.86 < found.k_step[0].coverage.mean() < 0.94

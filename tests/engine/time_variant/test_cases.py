@@ -87,7 +87,7 @@ def test_an_input_that_all_trials_share_is_recovered():
     u, x = np.tile(random.normal(size=(30, 1)), (50, 1, 1)), 0.1 * random.normal(size=(50, 30, 2))
     for t in range(29):
         x[:, t + 1] += 0.5 * x[:, t] + u[:, t] * [1.0, -2.0]
-    assert_allclose(engine.fit(x, u, method="st-lds").model.B[:, :, 0], np.tile([1, -2], (29, 1)), atol=0.1)
+    assert_allclose(engine.fit(x, u, method="st-lds").model.B[:, :, 0], [[1, -2]], atol=0.1)
 
 
 def test_noise_free_data_give_the_true_matrix():
@@ -97,7 +97,7 @@ def test_noise_free_data_give_the_true_matrix():
     for method in "lds", "st-lds":
         fit = engine.fit(x, method=method)
         assert fit.diagnostics.converged
-        assert_allclose(fit.model.A, np.tile(turn, (5, 1, 1)), atol=1e-5)
+        assert_allclose(fit.model.A, np.broadcast_to(turn, fit.model.A.shape), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_noise_free_data_give_the_true_matrix():
         ({"lamda": 1}, "Did you mean `lambda`"),
         ({"method": "stlds"}, "`method` cannot be"),
         ({"lags": 6}, "at least 7 steps"),
-        ({"delta": 0.1}, '"full"'),
+        ({"delta": 0.1, "precision": "diagonal"}, '"full"'),
         ({"variables": ["x9"]}, "no column 'x9'"),
     ],
 )

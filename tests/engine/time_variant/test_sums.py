@@ -27,7 +27,8 @@ def test_the_gathered_sums_are_those_of_every_usable_transition(seed):
 
     size = n * lags + inputs + 1 + n
     found, expected = np.zeros((2, len(edges), size, size))
-    sources = Columns(read_only(y), mean, gain), Columns(read_only(u), input_mean, input_gain)
+    own = Columns(read_only(y), mean, gain)
+    sources = own, own, Columns(read_only(u), input_mean, input_gain), lags
     add_moments(*sources, read_only(row_offsets(lengths), np.int64), series, steps, edges, UNWEIGHTED, found)
 
     y, u = (pad(y, lengths)[series] - mean) * gain, (pad(u, lengths)[series] - input_mean) * input_gain

@@ -44,7 +44,9 @@ def test_held_out_loss_is_that_of_refitting_without_the_series():
         reference.draw(1, 5, 30, 2),
         {"method": "l1-lds", "window": "all", "precision": "identity", "standardize": False},
     )
-    row = engine.fit(x, lambda_=[0.05], **options).diagnostics.path[0]
+    row = engine.fit(
+        x, lambda_=[0.05], lags=1, memory=[], adaptive=False, transform="none", **options
+    ).diagnostics.path[0]
     fits = [engine.fit(np.delete(x, i, axis=0), lambda_=0.05, **options) for i in range(5)]
     expected = -sum(reference.log_likelihood(fit.model, x[[i]]) for i, fit in enumerate(fits)) / (5 * 29)
     assert row.loss == pytest.approx(expected, abs=1e-4)

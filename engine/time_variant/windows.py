@@ -1,0 +1,109 @@
+"""Choosing `window`: one matrix for all steps, unless the data show that it changes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.data.series import Array
+from engine.progress import Monitor
+from engine.time_variant.design import Design
+from engine.time_variant.folds import Folds, future_folds, make_folds
+from engine.time_variant.noise import Noise
+from engine.time_variant.options import TimeVariantOptions
+from engine.time_variant.penalty import penalties
+from engine.time_variant.sample import Sample
+from engine.time_variant.sums import Regression, Sums
+from engine.time_variant.tuning import TIE, Trial, screen
+
+# Up to this many unknowns every width is tried. Beyond, a narrower one only while narrowing pays.
+_CHEAP = 50_000
+_NARROWING = 4
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One choice of lags, at the narrowest window."""
+
+    options: TimeVariantOptions
+    sample: Sample
+    sums: Sums
+
+
+def by_least_squares(sums: Sums, design: Design, floor: Array) -> int:
+    """How many windows to join, by generalised cross-validation on the sums. Ties go to the wider."""
+    count, best, least = len(design.counts), len(design.counts), np.inf
+    for size in [count, *(2**power for power in range(int(np.log2(count / 1.5)), -1, -1))]:
+        joined = design.joined(size)
+        left = 1 - len(joined.counts) * joined.needed / sums.rows
+        if joined.needs_penalty or left * sums.rows <= len(floor):
+            break
+        regression = Regression(sums.joined(design.firsts(size)), joined, sums.rows)
+        products = regression.sums.residual_products(regression.with_intercepts(regression.least_squares))
+        products += np.diag(np.maximum(1e-10 * products.diagonal(), sums.rows * floor))
+        loss = sums.rows * (np.linalg.slogdet(products)[1] / 2 - len(floor) * np.log(left))
+        if loss < least - 2 * TIE:
+            best, least = size, loss
+    return best
+
+
+def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) -> tuple[Entrant, int]:
+    """The best entrant, and how many of its windows to join. The last has the longest lags.
+
+    Under one matrix, a change can pass for a longer memory. So fewer lags get their turn with windows.
+    """
+    winner, count = entrants[-1], len(entrants[-1].sample.design.counts)
+    options, contests = winner.options, [_Contest(each, noise, monitor) for each in entrants]
+    if options.window != "auto":
+        plain, longer = (each.best(1) for each in contests)
+        return entrants[longer.lead_over(plain) > TIE], 1
+    size, pooled = count, contests[-1].best(count)
+    best, near = pooled, pooled.penalty.weight if pooled.nonzeros else None
+    for contest in contests:
+        last = None
+        for narrower in contest.sizes():
+            if last is not None and contest.unknowns(narrower) > _CHEAP and last is not best:
+                break
+            last = contest.best(narrower, near)
+            lead = last.lead_over(pooled)
+            # Within a window, a matrix can learn an episode that says nothing of what follows.
+            if last.lead_over(best) > TIE and (
+                contest.folds.by_series or lead + 2 * contest.gain_on_the_future(narrower, last, pooled) > TIE
+            ):
+                winner, size, best = contest.entrant, narrower, last
+    return winner, size
+
+
+class _Contest:
+    def __init__(self, entrant: Entrant, noise: Noise, monitor: Monitor):
+        self.entrant, self._noise, self._monitor = entrant, noise, monitor
+        self._design = entrant.sample.design
+        self.folds = make_folds(entrant.sample, entrant.sums, entrant.options.seed)
+
+    def unknowns(self, size: int) -> int:
+        return len(self._design.firsts(size)) * len(self._design.observed) * self._design.width
+
+    def sizes(self) -> list[int]:
+        """Widest first. Lasting changes join windows of themselves, so those take the narrowest if it is cheap."""
+        if self.entrant.options.decays[0] == "step" and self.unknowns(1) <= _CHEAP:
+            return [1]
+        widest = int(np.log(len(self._design.counts) / 2) / np.log(_NARROWING) + 1e-9)
+        return [_NARROWING**power for power in range(widest, -1, -1)]
+
+    def best(self, size: int, near: float | None = None) -> Trial:
+        return self._screen(self.folds, size, self.entrant.options.weights, near)
+
+    def gain_on_the_future(self, size: int, trial: Trial, pooled: Trial) -> float:
+        """Nats by which the last matrix beats one for all steps, by the median fold: a change spoils its own."""
+        folds = future_folds(self.entrant.sample, self.entrant.sums)
+        if not folds.folds:
+            return 0.0
+        held = self._screen(folds, size, [trial.penalty.weight], None)
+        steady = self._screen(folds, len(self._design.counts), [pooled.penalty.weight], None)
+        return float(np.median(held.gains_over(steady))) * len(folds.folds)
+
+    def _screen(self, folds: Folds, size: int, weights: list[float] | None, near: float | None) -> Trial:
+        sample, design = self.entrant.sample, self._design.joined(size)
+        whole = Regression(self.entrant.sums.joined(self._design.firsts(size)), design, sample.steps)
+        penalty = replace(penalties(design, self.entrant.options, sample.pooled)[0], adaptive=False)
+        top = replace(penalty, weight=penalty.largest_weight(whole, self._noise.precision))
+        return screen(folds.joined(self._design, size), top, weights, near, self._noise, self._monitor)
