@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without cached bytecode, every worker process would take seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve kernels test lint bench paper
+.PHONY: serve kernels test lint bench paper lock
 
 serve: .venv/installed-base .venv/kernels
 	$(BIN)/ldsfit serve $(ARGS)
@@ -26,6 +26,12 @@ bench: .venv/installed-bench .venv/kernels
 
 paper: .venv/installed-bench .venv/kernels
 	$(BIN)/python -m benchmarks.paper
+
+# The container's libraries. Versions stay as they are, unless ARGS=--upgrade.
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra cluster --python $(BIN)/python --python-version 3.13 \
+		--python-platform x86_64-manylinux_2_39 --only-binary :all: --generate-hashes --no-header --no-annotate \
+		--output-file deploy/requirements.lock $(ARGS)
 
 # numba's cache misses a change to a kernel that is called from another file, so any change clears it.
 .venv/kernels: $(shell find engine -name '*.py') | $(BIN)/uv

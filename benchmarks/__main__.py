@@ -8,7 +8,18 @@ from importlib import import_module
 import engine
 from benchmarks.harness import Row
 
-NAMES = ["time_variant", "em", "n4sid", "analysis", "uploads", "service", "studies", "command_line", "load"]
+NAMES = [
+    "time_variant",
+    "em",
+    "n4sid",
+    "analysis",
+    "uploads",
+    "service",
+    "studies",
+    "command_line",
+    "load",
+    "isolation",
+]
 
 
 def duration(seconds: float) -> str:

@@ -3,8 +3,7 @@ distributed:
   comm:
     require-encryption: true
   scheduler:
-    # Keep fits at the scheduler until a worker is free, so that a short one never waits behind a long one.
-    worker-saturation: 1.0
+    # Replicas that send fits at the same moment can queue one behind a long fit. A free worker then takes it over.
     work-stealing-interval: 100ms
     # How long a silent worker keeps its fits.
     worker-ttl: 30s
