@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import edfio
 import numpy as np
@@ -22,7 +23,9 @@ def read_edf(path: Path, reading: Reading) -> Table:
             raise ReadError(
                 "The recording has pauses (EDF+D). Save each continuous part as a file of its own."
             )
-        every = dict(zip(name_columns(record.labels, reading)[0], record.signals, strict=True))
+        every: dict[str, Any] = dict(
+            zip(name_columns(record.labels, reading)[0], record.signals, strict=True)
+        )
         signals = {
             name: every[name] for name in find_names(reading.options.columns, list(every), "columns")
         } or every

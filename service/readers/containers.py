@@ -75,8 +75,8 @@ def _obvious(entries: dict[str, Entry], reading: Reading) -> list[str]:
     matrices = [
         key for key in sized if entries[key].whole or sum(size > 1 for size in entries[key].shape) > 1
     ]
-    # A small matrix beside longer vectors is a setting, and not the data.
-    if len(matrices) == 1 and max(entries[matrices[0]].shape) < max(max(entries[key].shape) for key in sized):
+    # A small matrix beside larger vectors is a setting, and not the data.
+    if len(matrices) == 1 and matrices[0] != sized[0]:
         matrices = sized
     candidates = ["values"] if "values" in entries else matrices or sized or list(entries)
     if not candidates:

@@ -30,9 +30,9 @@ SAMPLE_ROWS = 200
 _JUDGED_COLUMNS = 50
 _JUDGED_ROWS = 30
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[/°%²³].*|[kMmµμunchd]?(?:[smgVAWJNKlLCF]|Pa|Hz|Wh|bar|mol)|min|h|"
+    r"[(\[].*[)\]]|.*[/°%²³].*|[kMmµμunchd]?(?:[smgVAWJNKlLCF]|Pa|Hz|Wh|bar|mol|Nm|mHg|S)|min|h|"
     r"(?i:(?:kilo|milli|micro)?(?:second|volt|amp|ampere|watt|met(?:er|re)|gram|pascal|newton|lit(?:er|re))s?|"
-    r"sec|deg.*|rad|rpm|pp[mb]|psi|db|percent|celsius|kelvin|units?|counts?|avg|smp|float\d*|double|int\d*)"
+    r"sec|deg.*|rad|[rb]pm|a\.?u\.?|lux|usd|eur|pp[mb]|psi|db|percent|celsius|kelvin|units?|counts?|avg|smp|float\d*|double|int\d*)"
 )
 # Instruments name these columns and then leave them out of the rows.
 _OPTIONAL = ("", "comment", "comments", "note", "notes", "start", "increment")
@@ -101,8 +101,20 @@ class _Sample:
         numbers = self.cells(index, Kind.VALUE) and not self.cells(index, Kind.WORD)
         return bool(numbers) and not self.rows[index][0].rstrip().endswith(":")
 
-    def units(self, index: int) -> list[bool]:
-        return [bool(_UNIT.fullmatch(cell)) for cell in self.cells(index, Kind.WORD)]
+    def is_mixed(self, index: int) -> bool:
+        return len(self.cells(index, Kind.VALUE)) >= len(self.cells(index, Kind.WORD))
+
+    def is_units(self, index: int) -> bool:
+        """Whether the row is titled as `Transform:` is, or half its words are units and no other names a key."""
+        row = self.rows[index]
+        words = [
+            cell.strip() for cell, kind in zip(row, self.kinds(index), strict=False) if kind is Kind.WORD
+        ]
+        others = [word for word in words if not _UNIT.fullmatch(word)]
+        titled = is_row_title(row[0]) and 0 in self.numeric
+        return titled or (
+            2 * len(others) <= len(words) and not KEY_NAMES.intersection(map(plain_name, others))
+        )
 
     def is_index(self, after: int) -> bool:
         """Whether the first column counts the rows of data."""
@@ -134,7 +146,9 @@ def find_heading(rows: list[list[str]], reading: Reading) -> Heading:
     reading.skip_rows([i + 1 for i in range(start) if i not in levels and any(map(str.strip, rows[i]))])
     for index in described:
         if index not in levels:
-            skip_description(index + 1, names, rows[index], reading)
+            instead = remedy(f"take the names from row {index + 1}", skip=index, header=True)
+            doubted = not sample.is_units(index) and sample.cells(index, Kind.WORD)
+            skip_description(index + 1, names, rows[index], reading, *[instead] * bool(doubted))
     return Heading(names, unnamed, start)
 
 
@@ -155,9 +169,10 @@ def _header_row(sample: _Sample) -> int | None:
     above = [i for i in sample.filled if i < data and (options.skip is None or i == first)]
     proposed = [i for i in above if sample.coverage(i) >= least and sample.cells(i, Kind.WORD)]
     standing = [i for i in proposed if _aligned(sample, i) is not None]
-    if (not standing or _heads_times(sample, data)) and (
-        (options.header and not proposed) or _numbers_name(sample, data)
-    ):
+    whole = any(sample.coverage(i) == len(sample.used) for i in standing)
+    if not whole and _heads_times(sample, data):
+        return data
+    if not standing and ((options.header and not proposed) or _numbers_name(sample, data)):
         return data
     if proposed:
         return _best(sample, standing or proposed)
@@ -174,35 +189,31 @@ def _is_setting(sample: _Sample, index: int) -> bool:
 
 
 def _best(sample: _Sample, rows: list[int]) -> int:
-    """The widest row; then one with a familiar name; then the top row of the block nearest the data."""
-    rows = [
-        i for i in rows if i - 1 not in rows or not (all(sample.units(i)) or is_row_title(sample.rows[i][0]))
-    ]
-    settings = {
-        i
-        for i in range(rows[-1])
-        if sample.cells(i, Kind.VALUE) and (is_row_title(sample.rows[i][0]) or not _describes(sample, i))
-    }
-    block = list(accumulate(not any(row) or i in settings for i, row in enumerate(sample.rows)))
-    best = max(rows, key=lambda i: (sample.coverage(i), sample.names_a_key(i), block[i], -i))
-    numbers, words = sample.cells(best, Kind.VALUE), sample.cells(best, Kind.WORD)
+    """Of the widest rows that are no units: one with a familiar name, or the top one of the last block."""
+    first = sample.rows[rows[-1]][0].strip()
+    if 0 not in sample.numeric and any(map(str.isalpha, first)) and not _UNIT.fullmatch(first):
+        # The labels have a name, so a shorter row is no header that leaves it out.
+        rows = [i for i in rows if len(sample.rows[i]) >= len(sample.rows[rows[-1]])]
+    aligned = {i: (_aligned(sample, i) or sample.rows[i]) + [""] * _JUDGED_COLUMNS for i in rows}
+    width = {i: sum(j == 0 or bool(aligned[i][j].strip()) for j in sample.used) for i in rows}
+    rows = [i for i in rows if width.get(i - 1, 0) < width[i] or not sample.is_units(i)]
+    # A row such as `Rate, 100` is a setting, if names follow.
+    rows = [i for i in rows if i == rows[-1] or sample.names_a_key(i) or not sample.is_mixed(i)]
+    block = list(accumulate(not any(row) for row in sample.rows))
+    best = max(rows, key=lambda i: (width[i], sample.names_a_key(i), block[i], -i))
     if sample.options.header or sample.names_a_key(best):
         return best
-    if len(numbers) >= len(words) and not (sample.kinds(best)[0] is Kind.WORD and "".join(numbers).isdigit()):
+    labelled = sample.kinds(best)[0] is Kind.WORD and "".join(sample.cells(best, Kind.VALUE)).isdigit()
+    if sample.is_mixed(best) and not labelled:
         raise ReadError(
             f"Row {best + 1} mixes words and numbers, so it may be a header or data.", *_HEADER_OR_NOT
         )
-    rival = rows[-1]
-    alike = [(sample.coverage(i), block[i], len(set(sample.cells(i, Kind.WORD)))) for i in (best, rival)]
-    if (
-        rival != best
-        and alike[0] == alike[1]
-        and len(set(words)) == len(words)
-        and not any(sample.units(rival))
-    ):
+    # A title or a setting has one or two cells, so above so few columns it looks like a header.
+    rivals = [i for i in rows if i >= best and width[i] == width[best] <= 2]
+    if len(rivals) > 1:
         raise ReadError(
-            f"Rows {best + 1} and {rival + 1} may each be the header.",
-            *(remedy(f"take the names from row {i + 1}", skip=i, header=True) for i in (rival, best)),
+            f"Rows {best + 1} and {rivals[-1] + 1} may each be the header.",
+            *(remedy(f"take the names from row {i + 1}", skip=i, header=True) for i in reversed(rivals)),
         )
     return best
 
@@ -241,19 +252,19 @@ def _aligned(sample: _Sample, index: int) -> list[str] | None:
 
 
 def _heads_times(sample: _Sample, index: int) -> bool:
-    """Whether the row is a label and then years or dates, above rows that are not."""
+    """Whether the row is years or dates, each once and with a label, above rows that are not."""
     times = [
         sum(map(is_time_heading, sample.cells(i, Kind.VALUE))) for i in (index, *sample.below(index)[:3])
     ]
     values = sample.cells(index, Kind.VALUE)
-    labelled = sample.kinds(index)[0] is not Kind.VALUE or is_date_or_clock(values[-1])
-    ordered = not all(map(str.isdigit, values)) or values in (sorted(set(values)), sorted(set(values))[::-1])
-    return len(values) == times[0] > 1 + max(times[1:], default=50) and labelled and ordered
+    labelled = Kind.WORD in sample.kinds(index) or sample.kinds(index)[0] is Kind.EMPTY
+    only_times = len(set(values)) == len(values) == times[0] > 1 + max(times[1:], default=_JUDGED_COLUMNS)
+    return only_times and (labelled or is_date_or_clock(values[-1]))
 
 
 def _numbers_name(sample: _Sample, index: int) -> bool:
     """Whether a row of numbers is the header: times, ids above an index, or pandas' 0, 1, 2, …"""
-    if sample.names_a_key(index) or _heads_times(sample, index):
+    if sample.names_a_key(index):
         return True
     cells, below = (
         [cell.strip() for cell in sample.rows[index]],
@@ -309,6 +320,10 @@ def _describes(sample: _Sample, index: int) -> bool:
     return titled or ruled or (bool(sample.cells(index, Kind.WORD)) and not numbers)
 
 
+def _carried(left: str, cell: str) -> str:
+    return cell or left
+
+
 def _joined_names(sample: _Sample, header: int, described: list[int]) -> tuple[list[str], list[int]]:
     """The names and the rows that gave them. While they repeat, the rows around the header are further levels."""
     if (names := _aligned(sample, header)) is None:
@@ -326,7 +341,7 @@ def _joined_names(sample: _Sample, header: int, described: list[int]) -> tuple[l
         row = [cell.strip() for cell in sample.rows[index]] if index in sample.filled else []
         if len(set(joined)) < len(joined) and len(row) == len(names) and sum(map(bool, row)) > 1:
             # A merged cell gives its text to the first of its columns only.
-            levels[index] = list(accumulate(row, lambda left, cell: cell or left)) if index < header else row
+            levels[index] = list(accumulate(row, _carried)) if index < header else row
     if len(levels) == 1:
         return names, [header]
     rows = [levels[index] for index in sorted(levels)]

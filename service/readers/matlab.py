@@ -41,7 +41,7 @@ def _entries(value: Any, key: str, reading: Reading) -> Iterator[tuple[str, Entr
         value, "properties", value
     )  # an object such as `iddata` is read as the struct that it holds
     if isinstance(value, dict):
-        for name, inner in value.items():
+        for name, inner in value.items() if "function_handle" not in value else ():
             yield from _entries(inner, f"{key}.{name}".lstrip("."), reading)
     elif hasattr(value, "columns"):
         yield key, Entry.of(value)

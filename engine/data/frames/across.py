@@ -1,6 +1,5 @@
 """A table in which time runs across: each row is a variable or a series."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -70,5 +69,7 @@ def refuse_times_as_names(names: list[str], reading: Reading) -> None:
 
 def _dated(names: list[str]) -> list[str]:
     """The names that are times, if most are."""
-    found = [name for name in names if re.search(r"\d\d", name) and is_time_heading(name)]
+    if not any(map(is_time_heading, names[:: 1 + len(names) // 16])):  # to try each of 20,000 is slow
+        return []
+    found = [name for name in names if is_time_heading(name)]
     return found if len(found) > 1 and 2 * len(found) >= len(names) else []

@@ -1,5 +1,6 @@
 """Tables that need more than their roles before each row is one step of one series."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from engine.data.frames.times import read_times
 from engine.data.series import Array, listed
 from engine.data.spacing import distinct, find_spacing
 
+_TIME_WORD = re.compile(r"Time|Date|(?i:(?<![a-z])(?:time|date|zeit|datum))")
+
 
 def with_one_time(columns: Columns, reading: Reading) -> Columns:
     """Where each variable has its own column of times to its left, the pairs are joined on those."""
@@ -20,9 +23,9 @@ def with_one_time(columns: Columns, reading: Reading) -> Columns:
     times, variables = names[::2], names[1::2]
 
     def is_time(name: str) -> bool:
-        return plain_name(name.rstrip("0123456789").rstrip("_.")) in TIME_NAMES or holds_dates(
-            columns.by_name[name]
-        )
+        if plain_name(name.rstrip("0123456789").rstrip("_.")) in TIME_NAMES:
+            return True
+        return bool(name in columns.unnamed or _TIME_WORD.search(name)) and holds_dates(columns.by_name[name])
 
     paired = (
         len(times) == len(variables) > 1 and all(map(is_time, times)) and not any(map(is_time, variables))
@@ -86,7 +89,7 @@ def oldest_first(columns: Columns, rest: list[str], reading: Reading) -> Columns
 
 def without_events(columns: Columns, values: Array, roles: Roles, reading: Reading) -> np.ndarray | None:
     """The rows with values, if those with none, such as a logger's notes, are all that spoils the grid."""
-    kept = ~np.isnan(values).all(axis=1)
+    kept = np.asarray(~np.isnan(values).all(axis=1))
     if kept.all() or not kept.any():
         return None
     stamps = read_times(columns, roles.time, replace(reading, warnings=[]))[0].settled

@@ -44,7 +44,9 @@ def _possible_keys(table: Table, measured: frozenset[str]) -> Notice | None:
     ]
     if not (suspects := [name for name in suspects if name not in measured]):
         return None
-    remedies = [remedy("leave them out", columns=[name for name in names if name not in suspects])]
+    remedies = [remedy("leave them out", columns=[name for name in names if name not in suspects])][
+        : len(names) <= 200
+    ]
     if table.layout.shape != "array":
         first = suspects[0]
         if len(np.unique(head[:, names.index(first)])) < len(head):

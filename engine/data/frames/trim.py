@@ -9,7 +9,7 @@ import polars as pl
 
 from engine.data.frames.cells import Kind, is_row_title, kind_of
 from engine.data.frames.columns import Columns, blank_rows
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, Suggestion
 from engine.data.frames.reading import Reading
 
 _TOTALS = {
@@ -64,7 +64,9 @@ def trim(columns: Columns, reading: Reading) -> tuple[Columns, np.ndarray]:
     return replace(columns, frame=columns.frame.head(height), rows=columns.rows[:height]), blank[:height]
 
 
-def skip_description(number: int, names: Sequence[str], row: Sequence[Any], reading: Reading) -> None:
+def skip_description(
+    number: int, names: Sequence[str], row: Sequence[Any], reading: Reading, *remedies: Suggestion
+) -> None:
     """Leave out a row of units or codes, and keep what it advises."""
     cells = ["" if cell is None else str(cell).strip() for cell in row]
     if cells[0].lower().rstrip(":") == "transform":
@@ -73,14 +75,15 @@ def skip_description(number: int, names: Sequence[str], row: Sequence[Any], read
         reading.layout.transforms = {name: known[code] for name, code in codes if code in known}
     reading.skip_rows([number])
     shown = ", ".join(cell[:20] for cell in cells[:4])
-    reading.warn("skipped_row", f"Row {number} ({shown}) was taken to describe the columns, and left out.")
+    reading.warn(
+        "skipped_row", f"Row {number} ({shown}) was taken to describe the columns, and left out.", *remedies
+    )
 
 
 def _opens_with_description(frame: pl.DataFrame) -> bool:
     """A table that another program has read may still hold such a row, above its dates."""
-    first = frame.to_series(0).head(4).to_list() if frame.height > 1 else [None]
-    texts = all(isinstance(cell, str) for cell in (first[0], first[-1]))
-    return texts and is_row_title(first[0]) and kind_of(first[-1]) is Kind.VALUE
+    first = [str(cell) for cell in frame.to_series(0).head(4)]
+    return len(first) > 1 and is_row_title(first[0]) and kind_of(first[-1]) is Kind.VALUE
 
 
 def without_empty_rows(columns: Columns, blank: np.ndarray, reading: Reading) -> Columns:

@@ -33,10 +33,12 @@ JOINED = ("Open A", "Open B", "Close A", "Close B")
         ("Open,Open,Close,Close\nA,B,A,B\nUSD,USD,USD,USD\n" + BODY, JOINED),
         ("p,q,r,w\nsecond,Volt,Volt,kPa\n" + BODY, tuple("pqrw")),
         ("Made by,some,logger,v2\nRate,100,,\np,q,r,w\n" + BODY, tuple("pqrw")),
+        ("p,q,r,w\ndegC,mbar,lux,mS\n" + BODY, tuple("pqrw")),
+        ("Rate,100,Gain,2\np,q,r,w\n" + BODY, tuple("pqrw")),
         ("# p q r w\n" + BODY.replace(",", " "), tuple("pqrw")),
         ("# q r w\n" + BODY.replace(",", " "), ("x1", "x2", "x3", "x4")),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_each_name_sits_over_its_column(parse, content, names):
     series = parse(content).series
@@ -45,11 +47,10 @@ def test_each_name_sits_over_its_column(parse, content, names):
 
 
 def test_a_header_that_does_not_stand_alone_is_asked_for(parse):
-    rivals = "Site,North,Owner,Acme\np,q,r,w\n" + BODY
-    assert [parse(rivals, **options).series.variables[0] for options in suggested(parse, rivals)] == [
-        "p",
-        "Site",
-    ]
+    rivals = "Site,North\np,q\n1,2\n3,5\n4,1\n"
+    assert [parse(rivals, **each).series.variables[0] for each in suggested(parse, rivals)] == ["p", "Site"]
+    wide = "Site,North,Owner,Acme\np,q,r,w\n" + BODY
+    assert parse(wide, **parse(wide).warnings[0].suggestions[0].options).series.variables == tuple("pqrw")
     assert suggested(parse, "p,q,r,w,z\n" + BODY) == [{"columns": list("pqrw")}, {"header": False}]
 
 
@@ -62,6 +63,12 @@ def test_time_across_is_sorted_spaced_and_stamped(parse):
     assert parse(content, axes="variable,time", time=["none"]).series.values[:, 0].tolist() == [4, 3, 2, 1]
     unnamed = parse("name,w,x,y\na,1,,3\nb,4,,6\n", axes="variable,time")
     assert_array_equal(unnamed.series.values[:, 0], [1, nan, 3])
+
+
+def test_years_are_a_header_wherever_the_label_stands_unless_there_is_one(parse):
+    series = parse("2017,2015,2016,name\n3,1,2,a\n6,4,5,b\n", axes="variable,time").series
+    assert (series.variables, series.values.T.tolist()) == (("a", "b"), [[1, 2, 3], [4, 5, 6]])
+    assert parse("city,a,b,c\nX,1900,1950,2000\nY,5,6,7\nZ,1,2,4\n").series.values[0, 0] == 1900
 
 
 @pytest.mark.parametrize(
