@@ -21,7 +21,7 @@ from engine.methods import Listener, parse_options, run
 from engine.options import FitOptions
 from engine.prepare.checks import filled_lengths
 from engine.result import Notice
-from engine.studies.origins import delays_of, known_at, origins_of
+from engine.studies.origins import begun, delays_of, known_at, options_for, origins_of, with_only
 from engine.studies.records import Backtest, BaselineErrors, Errors, Forecasts, Scores
 from engine.studies.requests import BacktestArguments
 from engine.studies.table import Outcome, Subject
@@ -58,8 +58,10 @@ def run_piece(
 ) -> Outcome:
     data, horizon, delays = subject.data, arguments.horizon, delays_of(subject.data, arguments)
     training, back = known_at(data, int(piece[0]), delays), int(delays.max())
+    columns, n = begun(training), len(data.variables)
+    data, training, delays = with_only(data, columns), with_only(training, columns), delays[columns]
     try:
-        fit = run(training, _options(subject, arguments.retune), progress)
+        fit = run(training, options_for(training, _options(subject, arguments.retune)), progress)
     except (InputError, FitError) as error:
         raise type(error)(f"The refit on the steps before {piece[0]:,} failed. {error}") from None
     own_ar, ends = OwnAR.fit(training), filled_lengths(data)
@@ -85,7 +87,16 @@ def run_piece(
             own = own_ar.forecast(known.heads(origin - delay), delay + horizon)
             later = baselines["own_ar"][index, :, back - delay :]
             later[live] = np.where(delays == delay, own, later[live])
-    return {"model": model, "baselines": baselines, "converged": bool(fit.diagnostics.converged)}
+    for part in (model, baselines) if len(columns) < n else ():
+        for name, values in part.items():
+            part[name] = np.full((*shape[:3], n), np.nan)
+            part[name][..., columns] = values
+    return {
+        "model": model,
+        "baselines": baselines,
+        "fitted": columns,
+        "converged": bool(fit.diagnostics.converged),
+    }
 
 
 @np.errstate(all="ignore")
@@ -93,7 +104,10 @@ def combine(
     subject: Subject, arguments: BacktestArguments, pieces: Sequence[Indices], outcomes: list[Outcome]
 ) -> Backtest:
     data, origins, delays = subject.data, np.concatenate(pieces), delays_of(subject.data, arguments)
-    back = int(delays.max())
+    back, fitted = int(delays.max()), np.zeros((len(pieces), len(data.variables)), dtype=bool)
+    for row, outcome in zip(fitted, outcomes, strict=True):
+        row[outcome["fitted"]] = True
+    fitted = np.repeat(fitted, [len(piece) for piece in pieces], axis=0)
 
     def scores(first: int, end: int) -> Scores:
         """Of the steps from `first` to before `end`, counted from each origin."""
@@ -104,7 +118,7 @@ def combine(
         steps = origins[:, None] + np.arange(first, end)
         estimates = {name: joined("model", name) for name in ("mean", "lower", "upper")}
         hidden = np.arange(first, end)[:, None] >= -delays
-        live = (filled_lengths(data) > origins[:, None])[:, :, None, None]
+        live = (filled_lengths(data) > origins[:, None])[:, :, None, None] & fitted[:, None, None]
         actual = np.where(hidden & live, np.stack([_at(data, data.y, each) for each in steps]), np.nan)
         stamps = times_at(data, steps.ravel())
         times = None if stamps is None else stamps.reshape(-1, *steps.shape).swapaxes(0, 1)
@@ -133,7 +147,11 @@ def combine(
         nowcast=scores(-back, 0) if back else None,
         warnings=(),
     )
-    return replace(result, warnings=(*_verdicts(result, outcomes), *_hindsight(subject, arguments)))
+    notices = [*_verdicts(result, outcomes), *_hindsight(subject, arguments)]
+    if late := [data.variables[index] for index in np.flatnonzero(~fitted.all(axis=0))]:
+        message = f"{listed(late)} had too few values at some refits, which neither use nor forecast it."
+        notices.append(Notice("late_variables", message))
+    return replace(result, warnings=tuple(notices))
 
 
 def _options(subject: Subject, retune: list[str]) -> FitOptions:

@@ -14,7 +14,7 @@ from engine.options import FitOptions
 from engine.prepare.checks import filled_lengths
 from engine.studies.requests import BacktestArguments
 
-_USUAL_COUNT = 20
+_USUAL_COUNT, _FEWEST_VALUES = 20, 12
 _LONGEST_DELAY = 12  # a column that is further behind, or by over a tenth of the record, has stopped
 
 
@@ -61,6 +61,29 @@ def known_at(data: Data, origin: int, delays: Indices) -> Data:
     return replace(known, y=np.where(row_steps(known.lengths)[:, None] < origin - delays, known.y, np.nan))
 
 
+def begun(known: Data) -> Indices:
+    """The variables that a refit to these steps can learn of. A series that starts later is left out till then."""
+    counts = len(known.y) - known.missing_y
+    return np.flatnonzero(counts >= min(_FEWEST_VALUES, counts.max() / 10))
+
+
+def with_only(data: Data, columns: Indices) -> Data:
+    if len(columns) == len(data.variables):
+        return data
+    return replace(data, y=data.y[:, columns], variables=tuple(data.variables[each] for each in columns))
+
+
+def options_for(data: Data, options: FitOptions) -> FitOptions:
+    """Without what they say of variables that these data lack."""
+    absent = set(options.variables or ()) - set(data.variables)
+    kept = {
+        name: {key: each for key, each in value.items() if key not in absent}
+        for name, value in options
+        if isinstance(value, dict)
+    }
+    return options.model_copy(update=kept | {"variables": list(data.variables)}) if absent else options
+
+
 def _spread(data: Data, options: FitOptions, asked: int | str, steps: int, horizon: int) -> Indices:
     """Evenly over the later half, up to the last from which a whole forecast can be scored."""
     last = steps - horizon
@@ -83,7 +106,8 @@ def _spread(data: Data, options: FitOptions, asked: int | str, steps: int, horiz
 
 def _refusal(data: Data, options: FitOptions, steps: int) -> InputError | None:
     try:
-        check(data.heads(steps), options)
+        known = with_only(data.heads(steps), begun(data.heads(steps)))
+        check(known, options_for(known, options))
     except InputError as error:
         return error
     return None

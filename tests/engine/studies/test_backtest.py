@@ -154,8 +154,7 @@ def test_a_count_of_origins_spreads_over_what_can_be_fitted_and_scored():
     fit = engine.fit(x, **VAR)
     assert engine.backtest(fit, x, horizon=4, origins=3).origins.tolist() == [60, 88, 116]
     assert engine.backtest(fit, x, origins=1).origins.tolist() == [119]
-    x[:100, 1] = np.nan  # a variable that begins late
-    origins = engine.backtest(engine.fit(x, **VAR), x, refit=False).origins
+    origins = engine.backtest(engine.fit(x, **VAR | {"lags": 34}), x, refit=False).origins  # needs 103 steps
     assert (origins[0] > 100, origins[-1], set(np.diff(origins))) == (True, 119, {1})
 
 
@@ -200,3 +199,13 @@ def test_each_origin_has_the_ragged_edge_of_the_data():
     )
     assert engine.backtest(fit, y, origins=[60], delays="none").nowcast is None
     assert engine.backtest(fit, y, origins=[60], delays={"x1": 3}).nowcast.cells.tolist() == [[1, 0, 0]] * 3
+
+
+def test_a_variable_joins_the_refits_once_it_has_begun():
+    y = np.random.default_rng(0).normal(size=(120, 2))
+    y[:80, 0] = np.nan
+    options = {"method": "lds", "window": "all", "transform": {"x1": "none", "x2": "none"}}
+    found = engine.backtest(engine.fit(y, **options), y, origins=[60, 110])
+    assert found.cells.tolist() == [[1, 2]] and "late_variables" in [each.code for each in found.warnings]
+    alone = engine.forecast(engine.fit(y[:60, 1], method="lds", window="all"), y[:60, 1], horizon=1)
+    np.testing.assert_allclose(found.forecasts.mean[0, 0, 0], [np.nan, alone.mean.item()])
