@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
@@ -16,11 +17,14 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 class ServiceError(Exception):
-    """The service refused, or could not be reached. `status` is the HTTP status, if there was one."""
+    """The service refused, or could not be reached. `status` is the HTTP status, if there was one.
 
-    def __init__(self, message: str, status: int | None = None):
+    `suggestions` are `{label, options}` for an upload that was refused: each set of options reads the file.
+    """
+
+    def __init__(self, message: str, status: int | None = None, suggestions: Sequence[dict[str, Any]] = ()):
         super().__init__(message)
-        self.status = status
+        self.status, self.suggestions = status, suggestions
 
 
 class Connection:
@@ -49,7 +53,7 @@ class Connection:
             else:
                 if response.is_success:
                     return response
-                error = ServiceError(_message(response), response.status_code)
+                error = _refusal(response)
                 again = response.status_code in BUSY if repeatable else response.status_code == 429
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = float(asked)
@@ -67,8 +71,10 @@ def _as_list(value: Any) -> Any:
     return np.asarray(value).tolist()
 
 
-def _message(response: httpx.Response) -> str:
+def _refusal(response: httpx.Response) -> ServiceError:
     try:
-        return str(response.json()["detail"])
+        problem = response.json()
+        return ServiceError(str(problem["detail"]), response.status_code, problem.get("suggestions", ()))
     except (ValueError, KeyError, TypeError):  # a proxy's page, for one
-        return f"{response.url} answered {response.status_code} {response.reason_phrase}."
+        message = f"{response.url} answered {response.status_code} {response.reason_phrase}."
+        return ServiceError(message, response.status_code)

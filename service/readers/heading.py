@@ -199,7 +199,8 @@ def _best(sample: _Sample, rows: list[int]) -> int:
     rows = [i for i in rows if width.get(i - 1, 0) < width[i] or not sample.is_units(i)]
     # A row such as `Rate, 100` is a setting, if names follow.
     rows = [i for i in rows if i == rows[-1] or sample.names_a_key(i) or not sample.is_mixed(i)]
-    block = list(accumulate(not any(row) for row in sample.rows))
+    settings = {i for i in range(rows[-1]) if i not in rows and sample.cells(i, Kind.VALUE)}
+    block = list(accumulate(not any(row) or i in settings for i, row in enumerate(sample.rows)))
     best = max(rows, key=lambda i: (width[i], sample.names_a_key(i), block[i], -i))
     if sample.options.header or sample.names_a_key(best):
         return best

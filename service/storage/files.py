@@ -10,7 +10,7 @@ import numpy as np
 import engine
 from engine.data.time import TimeAxis
 from service.results import Tree, members, narrow, to_json, to_tree
-from service.storage.bundle import mapped, read_bundle, write_bundle
+from service.storage.bundle import read_bundle, write_bundle
 from service.storage.records import model_of, restored, with_private
 
 _ABOUT = ("lengths", "variables", "axis", "labels", "named", "transforms")
@@ -35,11 +35,7 @@ class DatasetFiles:
         """The values are memory-mapped."""
         about = read_bundle(self.about, *_ABOUT)
         shape = int(about["lengths"].sum()), len(about["variables"])
-        # The header is skipped, not parsed: `np.load` takes as long as a tenth of a tiny fit.
-        content = mapped(self.values)
-        start = 10 if content[6] == 1 else 12
-        start += int.from_bytes(content[8:start], "little")
-        values = np.frombuffer(content, "<f8", shape[0] * shape[1], start).reshape(shape)
+        values = np.load(self.values, mmap_mode="r").reshape(shape)
         return engine.Series(
             values,
             about["lengths"],
