@@ -7,7 +7,7 @@ import numpy as np
 
 import engine
 
-_SEEDS, _BURN = 12, 200
+_SEEDS, _BURN = 24, 200
 Draw = Callable[[np.random.Generator, int, int], np.ndarray]
 
 

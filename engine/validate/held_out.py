@@ -18,6 +18,7 @@ from engine.result import Fit, Notice
 from engine.scores import Validation
 from engine.validate.calibration import by_held_out_rows, expected, squares_of
 from engine.validate.fitted_rows import with_checks
+from engine.validate.slow import for_slow_series
 from engine.validate.splits import Split, own_split
 
 # A filter forgets what lies further back than this, so a long record is not filtered from its beginning.
@@ -32,6 +33,10 @@ _LEAST_LOSS = 0.02
 
 def validated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
     """Calibrate and check a family's fit. `refit` fits its settled options to a part of the data."""
+    return for_slow_series(_calibrated(fit, prepared, refit), prepared)
+
+
+def _calibrated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
     wanted = fit.diagnostics.path is not None if fit.options.calibrate == "auto" else fit.options.calibrate
     fit = expected(replace(fit, options=fit.options.model_copy(update={"calibrate": wanted})))
     if wanted and refit and (split := own_split(prepared.observed, fit.options.unit)) is not None:
