@@ -26,9 +26,9 @@ _POINTS = np.linspace(-2.5, 2.5, 11)[:, None, None]  # of ρ, in standard errors
 def for_slow_series(fit: Fit[Any], prepared: Prepared) -> Fit[Any]:
     """The calibration, raised to this where it is lower. Both estimate one variance, so they never multiply."""
     data, model, lag_filter = prepared.unfiltered, fit.model, prepared.record.filter
-    if fit.options.follows_paper or data.inputs or len(data.y) > _MOST_ROWS or model.mean.ndim == 2:
+    if data.inputs or len(data.y) > _MOST_ROWS or model.mean.ndim == 2:
         return fit
-    if fit.diagnostics.parameter_share is None:
+    if fit.diagnostics.parameter_share is None or fit.options.method == "lds":  # given noise, or a textbook VAR
         return fit
     columns = evenly(len(data.variables), _MOST_VARIABLES)
     z = data.y[:, columns] - np.nanmean(data.y[:, columns], axis=0)
