@@ -92,10 +92,10 @@ LOADS = [name for name in vars(Load) if not name.startswith("_")]
 
 def run(quick: bool = False) -> Iterator[Row]:
     machine.allow_open_files()
-    with served(workers=2, api_keys="heavy:heavy,light:light", max_memory=MAX_MEMORY) as (server, anyone):
-        with server.client("light") as light:
-            for name in LOADS:
-                yield _beside(name, server, anyone, light, 2 if quick else 8)
+    settings = {"workers": 2, "api_keys": "heavy:heavy,light:light", "max_memory": MAX_MEMORY}
+    with served(**settings) as (server, anyone), server.client("light") as light:
+        for name in LOADS:
+            yield _beside(name, server, anyone, light, 2 if quick else 8)
 
 
 def _beside(name: str, server: Embedded, anyone: httpx.Client, light: httpx.Client, seconds: float) -> Row:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
 from service.api.context import Service
+from service.errors import BusyError
 
 # Parsed, JSON takes up to fifty times its size, and holds up every other request meanwhile.
 INLINE_BYTES = 2**16
@@ -36,6 +37,26 @@ def impatient(receive: Receive, seconds: float) -> Receive:
         return message
 
     return receive_in_time
+
+
+def within_share(receive: Receive, service: Service, owner: str, cleanup: ExitStack) -> Receive:
+    """Bodies lie on the disk before they count as stored, so those of one owner must leave room for another's."""
+
+    async def receive_counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += (more := len(message.get("body", b"")))
+        service.arriving[owner] += more
+        if (
+            service.arriving[owner] > max(INLINE_BYTES, size)
+            and service.arriving[owner] > service.store.scratch.free()
+        ):
+            raise BusyError("Your uploads under way take your share of the disk. Send fewer at once.")
+        return message
+
+    size = 0
+    cleanup.callback(lambda: service.arriving.subtract({owner: size}))
+    return receive_counted
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:

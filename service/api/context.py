@@ -35,6 +35,7 @@ class Service:
         self.settings, self.store, self.keys = settings, store, keys
         self.closing = False
         self.connections: Counter[str] = Counter()  # each owner's open requests
+        self.arriving: Counter[str] = Counter()  # and the bytes that they have brought
         self.fetches: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_MOST_FETCHES))
         self._threads, self._blob_threads = ThreadPoolExecutor(32), ThreadPoolExecutor(32)
         self._probe: asyncio.Future[None] | None = None

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api.bodies import impatient, json_body, replaying
+from service.api.bodies import impatient, json_body, replaying, within_share
 from service.api.context import Service
 from service.api.keys import Keys
 from service.api.metrics import RequestMetrics
@@ -91,6 +91,8 @@ class Gate:
         if scope["method"] not in ("POST", "PUT"):
             return receive
         receive = impatient(receive, self._settings.max_silence)
+        if self._keys.is_shared():
+            receive = within_share(receive, service, owner, cleanup)
         if path == "/v1/datasets":
             return receive
         # Every other body is JSON, whatever it is called: `curl -d` calls it a form.

@@ -49,7 +49,10 @@ def audit(database: Database, blobs: FolderBlobs, repair: bool) -> Findings:
             found.unsummed += len(measured)
             size, checksum = sum(each.size for each in measured), " ".join(each.checksum for each in measured)
             sums.append(update(table).where(table.c.id == row.id).values(size=size, checksum=checksum))
-    found.orphans = sorted(listed - owned)
+    if unowned := listed - owned:
+        # What was deleted a moment ago is on its way out, and is no fault.
+        leaving = set() if repair else {row.key for row in _rows(database, garbage)}
+        found.orphans = sorted((unowned - leaving).intersection(blobs.keys()))
     if repair and not database.faults():  # damaged records may have lost a row, whose files must stay
         for key in found.orphans:
             blobs.delete(key)

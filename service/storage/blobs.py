@@ -39,8 +39,11 @@ class Scratch:
         finally:
             path.unlink(missing_ok=True)
 
+    def free(self) -> int:
+        return shutil.disk_usage(self.folder).free - self._reserve
+
     def require_room(self, size: int = 0) -> None:
-        if shutil.disk_usage(self.folder).free - size < self._reserve:
+        if self.free() < size:
             raise DiskFullError
 
 

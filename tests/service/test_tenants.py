@@ -1,14 +1,19 @@
 """One owner's load leaves room for another, and the operator sees them both."""
 
+import asyncio
 import gzip
 import socket
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import orjson
 import pytest
 
+from service.api.bodies import within_share
+from service.errors import BusyError
 from tests.service.calls import (
     ENDLESS,
     QUICK,
@@ -238,3 +243,22 @@ def test_a_name_is_its_owners(callers):
         verb, path = route.split()
         refusal(bob.request(verb, f"/v1/{path}"), 404)
     assert bob.get("/v1/models").json()["items"] == []
+
+
+def test_an_owners_uploads_under_way_leave_room_on_the_disk():
+    service = SimpleNamespace(
+        arriving=Counter(), store=SimpleNamespace(scratch=SimpleNamespace(free=lambda: 10**6))
+    )
+
+    async def chunk():
+        return {"body": bytes(600_000)}
+
+    with ExitStack() as requests:
+        first, second, others = (
+            within_share(chunk, service, owner, requests) for owner in ("ann", "ann", "bob")
+        )
+        asyncio.run(first())
+        asyncio.run(others())
+        with pytest.raises(BusyError):
+            asyncio.run(second())
+    assert service.arriving.total() == 0
