@@ -76,22 +76,29 @@ def fit(
     The option `lambda` is spelt `lambda_`. `like` is an earlier fit, whose settled options are taken
     where no other is given, and whose model is the start.
     """
-    from engine.result import Fit
-
-    if like is not None and not isinstance(like, Fit):
-        raise InputError(f"`like` must be an earlier fit, with its options, not {type(like).__name__}.")
-    parsed = parse_options(options) if like is None else options_like(like.options.model_dump(), options)
+    parsed = options_for(options, like)
     series = as_series(x, measured=[*(parsed.variables or ()), *parsed.inputs])
-    if u is None:
-        data = series.split(parsed.variables, parsed.inputs)
-    else:
-        inputs = as_series(u, prefix="u", measured=parsed.inputs).beside(series)
-        data = _with_inputs(series.split(parsed.variables), inputs, parsed.inputs)
+    data = data_to_fit(series, u, parsed)
     result = run(data, parsed, progress, start=like and like.model)
     if not series.notices:
         return result
     warnings = series.notices + result.diagnostics.warnings  # what an upload would have said of the frame
     return replace(result, diagnostics=replace(result.diagnostics, warnings=warnings))
+
+
+def options_for(given: Mapping[str, Any], like: "Fit[Any] | None") -> FitOptions:
+    from engine.result import Fit
+
+    if like is not None and not isinstance(like, Fit):
+        raise InputError(f"`like` must be an earlier fit, with its options, not {type(like).__name__}.")
+    return parse_options(given) if like is None else options_like(like.options.model_dump(), given)
+
+
+def data_to_fit(series: Series, u: Any, options: FitOptions) -> Data:
+    if u is None:
+        return series.split(options.variables, options.inputs)
+    inputs = as_series(u, prefix="u", measured=options.inputs).beside(series)
+    return _with_inputs(series.split(options.variables), inputs, options.inputs)
 
 
 def run(

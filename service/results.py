@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, get_args, get_type_hints
 
 import numpy as np
 import orjson
@@ -140,3 +140,8 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, np.ndarray]]:
         yield path, np.array([blank if cell is None else cell for cell in cells]).reshape(value.shape)
     elif value is not None:
         yield path, np.asarray(value)
+
+
+def columns_of_items(reply: type) -> list[str]:
+    """The fields of each of a reply's `items`, which are known even when it has none."""
+    return [field.name for field in fields(get_args(get_type_hints(reply)["items"])[0])]

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from service.cli.terminal import one_line
+from service.usage.terminal import one_line
 
-# Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
+# Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`. `analysis` serves the rest.
 COMMANDS = {
     "fit": "Fit a model to a file, here or on a server.",
     "serve": "Run the REST service and its web page.",
@@ -34,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = _parser(words[0] if words else None).parse_args(words)
     try:
-        import_module(f"{__name__}.{arguments.command}").run(arguments)
+        import_module(f"{__name__}.{arguments.command if arguments.command in COMMANDS else 'analysis'}").run(
+            arguments
+        )
     except CommandError as error:
         print("ldsfit:", one_line(str(error)), file=sys.stderr)
         return 1
@@ -53,4 +55,13 @@ def _parser(wanted: str | None) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name == wanted:
             import_module(f"{__name__}.{name}").add_arguments(command)
+    if wanted not in COMMANDS:
+        from service.cli import analysis
+
+        for name, purpose in analysis.purposes().items():
+            command = commands.add_parser(
+                name, help=purpose.replace("%", "%%"), description=purpose, allow_abbrev=False
+            )
+            if name == wanted:
+                analysis.add_arguments(command, name)
     return parser

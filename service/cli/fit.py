@@ -1,22 +1,22 @@
 """`ldsfit fit`: read a file, fit it here or on a server, print a summary, and save what was asked for."""
 
 import argparse
-import os
+import sys
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 import engine
 from service.cli import CommandError
-from service.cli.flags import Schema, add_flag, described, explain, given
+from service.cli.flags import Schema, add_flag, described, given
+from service.cli.guards import check_paths, plain_errors
 from service.cli.options import Option, all_options
-from service.cli.outcome import Outcome
-from service.cli.summary import print_summary
-from service.cli.terminal import ProgressBar
 from service.readers import ReadOptions
+from service.usage.fitted import Fitted
+from service.usage.reading import options_of
+from service.usage.summary import line, lines_of, warnings_of
+from service.usage.terminal import ProgressBar, one_line
 
 RESULT_ENDINGS = (".json", ".npz", ".mat")
 
@@ -27,7 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file", type=Path, metavar="FILE", help="The time series, in any format of an upload."
     )
     titles = " ".join(f"{name}: {method.title}." for name, method in engine.METHODS.items())
-    parser.add_argument("--method", required=True, choices=engine.METHODS, metavar="METHOD", help=titles)
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument(
+        "--method", default=argparse.SUPPRESS, choices=engine.METHODS, metavar="METHOD", help=titles
+    )
+    what.add_argument(
+        "--like", metavar="FIT", help="Take this saved fit's options. With --url, a fit's id or name."
+    )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="PATH", help="Save the result: .json, .npz or .mat."
     )
@@ -44,62 +50,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    try:
-        _check_paths(arguments.file, arguments.output, arguments.report)
-        with ProgressBar(not arguments.quiet) as bar, _fitted(arguments, bar) as outcome:
+    saved = [path for path in (arguments.output, arguments.report) if path]
+    with plain_errors(), ExitStack() as stack:
+        _check_endings(arguments.output, arguments.report)
+        check_paths([arguments.file], saved)
+        with ProgressBar(not arguments.quiet) as bar:
+            fit, link = _fitted(arguments, bar, stack)
             bar.stage("saving")
-            summary = outcome.result("loss", "diagnostics", "options")
             if arguments.output:
-                outcome.save(arguments.output)
+                fit.save(arguments.output)
             if arguments.report:
-                _write_report(arguments.report, outcome)
-    except ValidationError as error:
-        raise CommandError(explain(error)) from None
-    except (engine.InputError, engine.FitError) as error:
-        raise CommandError(str(error)) from None
-    except OSError as error:
-        raise CommandError(f"{error.filename}: {error.strerror}." if error.filename else str(error)) from None
-    except MemoryError:
-        raise CommandError(
-            "The fit ran out of memory. Fit fewer variables, or use a larger machine."
-        ) from None
-    saved = [str(path) for path in (arguments.output, arguments.report) if path]
-    print_summary(outcome, summary, saved, arguments.quiet)
+                fit.report(arguments.report)
+        if not arguments.quiet:
+            notes = {"Saved": ", ".join(map(str, saved)), "Web page": link}
+            print(*lines_of(fit), *(line(*note) for note in notes.items() if note[1]), sep="\n", flush=True)
+        for message in warnings_of(fit):
+            print("warning:", one_line(message), file=sys.stderr)
 
 
-def _fitted(arguments: argparse.Namespace, bar: ProgressBar) -> AbstractContextManager[Outcome]:
+def _fitted(arguments: argparse.Namespace, bar: ProgressBar, stack: ExitStack) -> tuple[Fitted, str]:
+    """The fit, and a link to its page if it is on a server."""
     options = given(arguments, ["method", *_fit_flags()])
     reading = {"name": arguments.file.name, **given(arguments, ReadOptions.model_fields)}
     # Both are checked here, before a large file is read or sent.
-    fit_options, read_options = engine.parse_options(options), ReadOptions(**reading)
+    if not arguments.like:
+        engine.parse_options(options)
+    options_of(reading)
     if arguments.url:
-        from service.cli.remote import fit_on_server
+        from service.cli.remote import connected, fit_on_server
 
-        return fit_on_server(arguments.url, arguments.file, reading, options, bar)
-    from service.cli.local import fit_here
+        options |= {"like": arguments.like} if arguments.like else {}
+        fit = fit_on_server(
+            stack.enter_context(connected(arguments.url)), arguments.file, reading, options, bar
+        )
+        return fit, fit.link
+    from service.usage.local import fit_here
 
-    return fit_here(arguments.file, read_options, fit_options, bar)
+    if arguments.like:
+        from service.usage.saved import load_fit
+
+        options["like"] = load_fit(Path(arguments.like))
+    bar.stage("reading")
+    return fit_here(arguments.file, None, reading, options, bar.show), ""
 
 
-def _write_report(path: Path, outcome: Outcome) -> None:
-    from service.cli.report import report_html
-
-    path.write_text(report_html(outcome), encoding="utf-8")
-
-
-def _check_paths(file: Path, output: Path | None, report: Path | None) -> None:
-    """Refuse now what would otherwise fail, or destroy the data, after a long fit."""
-    if not file.is_file():
-        raise CommandError(f"{file} is not a file." if file.exists() else f"There is no file {file}.")
+def _check_endings(output: Path | None, report: Path | None) -> None:
     if output and output.suffix.lower() not in RESULT_ENDINGS:
         raise CommandError(f"--output must end in one of {', '.join(RESULT_ENDINGS)}.")
     if output and report and output.resolve() == report.resolve():
         raise CommandError("--output and --report name the same file. Give each its own.")
-    for path in filter(None, (output, report)):
-        if path.exists() and path.samefile(file):
-            raise CommandError(f"Saving to {path} would overwrite the data. Choose another name.")
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise CommandError(f"Cannot write {path}. Name a file in a folder that exists and is writable.")
 
 
 def _fit_flags() -> dict[str, Schema]:

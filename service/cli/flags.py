@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,19 +11,24 @@ from pydantic import ValidationError
 Schema = Mapping[str, Any]
 
 
-def add_flag(group: Any, name: str, schema: Schema) -> None:
-    """Add `--name` to a parser or group. A flag that is not given leaves no attribute behind."""
-    types = {form.get("type") for form in _forms(schema)}
-    text = described(schema)
+def add_flag(group: Any, name: str, schema: Schema, flag: str | None = None, required: bool = False) -> None:
+    """Add `--name`, or `--flag`, to a parser or group. A flag that is not given leaves no attribute behind."""
+    forms = _forms(schema)
+    types = {form.get("type") for form in forms}
     how: dict[str, Any]
     if types == {"boolean"}:
         how = {"action": argparse.BooleanOptionalAction}
+    elif types == {"array"} and forms[0].get("items", {}).get("type") == "integer":
+        how = {"type": _numbers, "metavar": "N,N,…"}
     elif types == {"array"}:
         how = {"action": "extend", "nargs": "+", "metavar": "TEXT"}
     else:
         how = {"type": str if types <= {"string", None} else _value, "metavar": _placeholder(schema)}
-    flag = "--" + name.replace("_", "-")
-    group.add_argument(flag, dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **how)
+    spelt, text = (
+        "--" + (flag or name).removesuffix("_").replace("_", "-"),
+        described(schema).replace("%", "%%"),
+    )
+    group.add_argument(spelt, dest=name, default=argparse.SUPPRESS, help=text, required=required, **how)
 
 
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -67,11 +73,14 @@ def _value(text: str) -> Any:
 
 
 def _numbers(text: str) -> list[float]:
-    return [float(part) for part in text.split(",")]
+    parts = [part.strip() for part in text.split(",")]
+    if any(re.match(r"0\d", part) for part in parts[1:]):
+        raise ValueError("a decimal comma")  # 0,05 is no list of 0 and 5
+    return [int(part) if part.isdigit() else float(part) for part in parts]
 
 
 def _placeholder(schema: Schema) -> str:
-    by_type = {"integer": "N", "number": "X", "array": "X,X,…"}
+    by_type = {"integer": "N", "number": "X", "array": "X,X,…", "boolean": "true|false", "object": "JSON"}
     words: list[str] = []
     for form in _forms(schema):
         words += form.get("enum") or [form.get("const") or by_type.get(form.get("type", ""), "TEXT")]

@@ -2,10 +2,10 @@
 
 from service.client.client import Client
 from service.client.connection import ServiceError
-from service.client.fit import Fit
+from service.client.fit import Fit, Study
 from service.client.job import FitFailedError
-from service.client.records import Dataset, Forecast, Result, Score, Status
-from service.client.study import Study
+from service.client.records import Dataset, Status
+from service.usage.fitted import Forecast, Result, Score
 
 __all__ = [
     "Client",

@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
 
 from engine.data.series import Array
-from service.client.bodies import body_of
-from service.client.connection import Connection, without_none
-from service.client.fit import Fit, id_of
+from service.client.connection import Connection
+from service.client.datasets import dataset_path, upload
+from service.client.fit import Fit, Study
 from service.client.job import LONGEST_WAIT, Watcher
-from service.client.records import Dataset, Record, Status
-from service.client.study import Study
+from service.client.records import Dataset, Status, id_of
+from service.usage.record import Record
 
-CHUNK_BYTES = 1 << 20
 PAGE_SIZE = 100
 
 
@@ -67,18 +65,7 @@ class Client:
         `variables` names an array's columns. `reading` holds the options of an upload, such as `series`.
         With `after`, the new dataset has that one's rows, extended and revised by these.
         """
-        if isinstance(data, str | os.PathLike):
-            reading.setdefault("name", Path(data).name)
-        with body_of(data, variables, without_none(reading)) as (body, options):
-            size = body.seek(0, os.SEEK_END)
-            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
-            request = {
-                "content": _Rewinding(body),
-                "params": options | without_none({"after": id_of(after)}),
-                "headers": headers,
-            }
-            response = self.connection.send("POST", "v1/datasets", repeatable=False, **request)
-        return Dataset.of(response.json())
+        return upload(self.connection, data, variables, reading, id_of(after))
 
     def synthetic(self, **options: Any) -> Dataset:
         """A generated dataset, whose true model the service keeps."""
@@ -87,7 +74,7 @@ class Client:
 
     def values(self, dataset: Dataset | str) -> Array:
         """(N, T, n), with NaN where a cell is missing."""
-        return Record.of(self.connection.get(f"{_dataset_path(dataset)}/values")).values
+        return Record.of(self.connection.get(f"{dataset_path(dataset)}/values")).values
 
     def datasets(self) -> Iterator[Dataset]:
         """Newest first."""
@@ -95,7 +82,7 @@ class Client:
 
     def delete(self, dataset: Dataset | str, *, cascade: bool = False) -> None:
         """A dataset that has fits is deleted only with `cascade`, which deletes them too."""
-        self.connection.send("DELETE", _dataset_path(dataset), repeatable=False, params={"cascade": cascade})
+        self.connection.send("DELETE", dataset_path(dataset), repeatable=False, params={"cascade": cascade})
 
     def fit(self, dataset: Dataset | str, *, progress: Watcher | None = None, **options: Any) -> Fit:
         """Fit `method` to a dataset, and wait for it to succeed. The option `lambda` is spelt `lambda_`."""
@@ -133,19 +120,3 @@ class Client:
         while page["next"]:
             page = self.connection.get(path, limit=PAGE_SIZE, after=page["next"], **query)
             yield from page["items"]
-
-
-class _Rewinding:
-    """A file's chunks, from its start each time, so that a retry sends all of it."""
-
-    def __init__(self, file: BinaryIO):
-        self._file = file
-
-    def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(0)
-        while chunk := self._file.read(CHUNK_BYTES):
-            yield chunk
-
-
-def _dataset_path(dataset: Dataset | str) -> str:
-    return f"v1/datasets/{quote(str(id_of(dataset)), safe='')}"

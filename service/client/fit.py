@@ -1,78 +1,99 @@
-"""One fit on the server, and what can be done with it."""
+"""One fit on the server, and its studies."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from engine.analysis.table import ANALYSES, Analysis
-from service.client.analyses import method_for
-from service.client.records import Dataset, Forecast, Record, Result, Score
-from service.client.study import Studied
-
-_RECORDS: dict[str, type[Record]] = {"forecast": Forecast, "score": Score}
-
-
-def id_of(dataset: Dataset | str | None) -> str | None:
-    return dataset.id if isinstance(dataset, Dataset) else dataset
+from engine.analysis.table import Analysis
+from service.client.datasets import dataset_path, upload
+from service.client.job import LONGEST_WAIT, Job
+from service.client.records import Dataset, id_of
+from service.usage.fitted import DatasetFacts, Fitted
+from service.usage.reading import for_another_file
+from service.usage.record import Reply
 
 
-class Fit(Studied):
-    """`status` is as last seen. `model`, `loss`, `diagnostics` and `options` are fetched once, on first use.
+class Study(Job):
+    ROUTE = "v1/studies"
 
-    Each analysis, such as `forecast` or `impulse_response`, is a method, and so is each kind of study.
-    """
+    def __repr__(self) -> str:
+        return f"<Study {self.id}: {self.status.kind}, {self.status.status}>"
+
+    def result(self, *fields: str) -> Reply:
+        """The whole result, or only `fields`, such as "rmse" and "baselines.own_ar"."""
+        return Reply.to(self.status.kind, self.fetch(*fields))
+
+
+class Fit(Job, Fitted):
+    """`status` is as last seen. `model`, `loss`, `diagnostics` and `options` are fetched once, on first use."""
 
     ROUTE = "v1/fits"
 
     def __repr__(self) -> str:
         return f"<Fit {self.id}: {self.status.options['method']}, {self.status.status}>"
 
-    def result(self, *fields: str) -> Result:
-        """The whole result, or only `fields`, such as "model.Delta" and "loss"."""
-        return Result.of(self._connection.get(f"{self.path}/result", fields=",".join(fields) or None))
+    @property
+    def ready(self) -> bool:
+        return self.status.status == "succeeded"
+
+    @property
+    def link(self) -> str:
+        """To the fit on the server's web page."""
+        return str(self._connection.http.base_url.join(f"./#/fits/{self.id}"))
 
     @cached_property
-    def model(self) -> Record:
-        return self.result("model").model
+    def facts(self) -> DatasetFacts:  # type: ignore[override]
+        dataset = Dataset.of(self._connection.get(dataset_path(self.status.dataset)))
+        return DatasetFacts(
+            name=dataset.name or dataset.id,
+            series=dataset.series,
+            steps=dataset.steps,
+            variables=len(dataset.variables),
+            missing=dataset.missing,
+            layout=dataset.layout,
+            warnings=[warning.message for warning in dataset.warnings],
+        )
 
-    @cached_property
-    def _summary(self) -> Result:
-        return self.result("loss", "diagnostics", "options")
-
-    @property
-    def loss(self) -> Record:
-        return self._summary.loss
-
-    @property
-    def diagnostics(self) -> Record:
-        return self._summary.diagnostics
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """Every option, with each "auto" replaced by what was chosen."""
-        return self._summary.options
-
-    def apply(self, route: str, dataset: Dataset | str | None = None, **arguments: Any) -> dict[str, Any]:
-        """The plain JSON reply of an analysis, such as "diagnose" or "impulse-response"."""
+    def analyse(self, analysis: Analysis, arguments: dict[str, Any]) -> dict[str, Any]:
         given = {name.removesuffix("_"): value for name, value in arguments.items()}
-        path, given["dataset"] = f"{self.path}/{route}", id_of(dataset)
-        if any(row.route == route and row.verb == "GET" for row in ANALYSES.values()):
+        dataset, path = given.get("dataset"), f"{self.path}/{analysis.route}"
+        if not _is_stored(dataset):
+            is_file = isinstance(dataset, str | os.PathLike)
+            reading = for_another_file(self.facts.layout.get("options") or {}) if is_file else {}
+            with self.lent(dataset, reading) as lent:
+                return self.analyse(analysis, {**arguments, "dataset": lent})
+        given["dataset"] = id_of(dataset)
+        if analysis.verb == "GET":
             return self._connection.get(
                 path, **{name: np.asarray(value).tolist() for name, value in given.items()}
             )
         return self._connection.post(path, given)
 
-    if TYPE_CHECKING:
+    def study(self, kind: str, **arguments: Any) -> Study:
+        """Queue a study, and return at once."""
+        return Study.submitted(self._connection, {"fit": self.id, "kind": kind, **arguments}, wait=0)
 
-        def __getattr__(self, analysis: str) -> Callable[..., Any]: ...
+    def run_study(self, kind: str, arguments: dict[str, Any], progress: Any) -> dict[str, Any]:
+        body, watcher = {"fit": self.id, "kind": kind, **arguments}, progress if callable(progress) else None
+        study = Study.submitted(self._connection, body, wait=1 if watcher else LONGEST_WAIT)
+        return study.seen_through(watcher).fetch()
+
+    @contextmanager
+    def lent(self, data: Any, reading: dict[str, Any]) -> Iterator[Dataset]:
+        """These data as a dataset on the server, which is deleted afterwards."""
+        dataset = upload(self._connection, data, None, reading)
+        try:
+            yield dataset
+        finally:
+            self._connection.send("DELETE", dataset_path(dataset), repeatable=False)
 
 
-def _analysed(fit: Fit, analysis: Analysis, arguments: dict[str, Any]) -> Any:
-    reply = _RECORDS.get(analysis.name, Record).of(fit.apply(analysis.route, **arguments))
-    return reply.values if analysis.name == "simulate" else reply
-
-
-for _row in ANALYSES.values():
-    setattr(Fit, _row.name, method_for(_row, _analysed))
+def _is_stored(dataset: Any) -> bool:
+    """Text is a dataset's id, unless it has a path's punctuation."""
+    if isinstance(dataset, str):
+        return not set(dataset) & {".", "/", os.sep}
+    return dataset is None or isinstance(dataset, Dataset)

@@ -57,6 +57,18 @@ class Job:
             raise FitFailedError(error.message if error else f"The {noun.lower()} was cancelled.")
         return self
 
+    def seen_through(self, progress: Watcher | None = None) -> Self:
+        """`wait`, for work that nobody else wants: an interrupt cancels it."""
+        try:
+            return self.wait(progress=progress)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+
+    def fetch(self, *fields: str) -> dict[str, Any]:
+        """The result's JSON, or only that of `fields`."""
+        return self._connection.get(f"{self.path}/result", fields=",".join(fields) or None)
+
     def cancel(self) -> None:
         self.status = Status.of(self._connection.send("POST", f"{self.path}/cancel").json())
 

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from fastapi import FastAPI, Response
 from pydantic import Field
+from service.client.analyses import method_for
 
 from engine.analysis.requests import OnData
 from engine.analysis.table import Analysis
 from service.api import problems
 from service.api.apply import add_route
 from service.api.routing import new_router
-from service.client.analyses import method_for
 from service.results import to_json
 
 

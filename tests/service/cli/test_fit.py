@@ -12,32 +12,9 @@ import pytest
 from scipy import io, sparse
 
 import engine
-from service.cli import main
-from service.cli.terminal import ProgressBar
 from service.client import Client
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-PLANT, TANKS = EXAMPLES / "plant.csv", EXAMPLES / "tanks.csv"
-
-
-@pytest.fixture
-def ldsfit(capsys, tmp_path, monkeypatch):
-    """Run the command in an empty folder, for its exit status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        try:
-            status = main([str(word) for word in words])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture(params=["here", "on a server"])
-def where(request):
-    return [] if request.param == "here" else ["--url", request.getfixturevalue("server_url")]
+from service.usage.terminal import ProgressBar
+from tests.service.cli.conftest import EXAMPLES, PLANT, TANKS
 
 
 def dense(array):
@@ -96,6 +73,7 @@ def test_a_fit_that_stops_early_says_so(ldsfit):
         ([PLANT, "--method", "em", "--lamda", "1"], 2, "--lamda"),
         ([PLANT, "--method", "em", "--decay", "step"], 1, "`decay` is not an option of em"),
         ([PLANT, "--method", "st-lds", "--lambda", "nan"], 1, "`lambda` cannot be nan"),
+        ([PLANT, "--method", "st-lds", "--lambda", "0,05"], 1, "`lambda` cannot be '0,05'"),
         ([PLANT, "--method", "lds", "--period", "0"], 1, "`period`"),
         ([PLANT, "--method", "lds", "-o", "fit.txt"], 1, ".json, .npz, .mat"),
         ([PLANT, "--method", "lds", "-o", "absent/fit.json"], 1, "Cannot write absent/fit.json"),
@@ -158,8 +136,8 @@ def test_the_bar_is_drawn_on_a_terminal_and_then_erased(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with ProgressBar() as bar:
         bar.show(engine.Progress("choosing lambda", fraction=0.5, iteration=7))
-    drawn, erased = capsys.readouterr().err.strip("\r").split("\r\r")
-    assert "[############............]  50% choosing lambda, iteration 7" in drawn
+    *_, drawn, erased = filter(None, capsys.readouterr().err.split("\r"))
+    assert " 50% |" in drawn and "choosing lambda, iteration 7" in drawn
     assert erased.isspace()
 
 

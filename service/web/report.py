@@ -8,7 +8,8 @@ from typing import Any
 
 import orjson
 
-from service.cli.outcome import Outcome
+from engine import InputError
+from service.usage.fitted import DatasetFacts, Fitted, plain
 from service.web.assets import STATIC, hash_source, policy
 
 MOST_VARIABLES = 24  # whose predictions are embedded
@@ -18,9 +19,11 @@ STYLES = ("base.css", "forms.css", "views.css")
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
 
-def report_html(outcome: Outcome) -> str:
-    data, about = _plotted(outcome), outcome.dataset.shape
-    title = f"{data['result']['options']['method']} on {outcome.dataset.name}"
+def report_html(fit: Fitted) -> str:
+    if (facts := fit.facts) is None:
+        raise InputError("A report needs the data that were fitted. Give them to `load`.")
+    data, about = _plotted(fit, facts), facts.shape
+    title = f"{data['result']['options']['method']} on {facts.name}"
     modules = _modules("report.js", {})
     import_map = _script_json({"imports": modules})
     styles = b"".join((STATIC / name).read_bytes() for name in STYLES)
@@ -42,16 +45,16 @@ def report_html(outcome: Outcome) -> str:
 """
 
 
-def _plotted(outcome: Outcome) -> dict[str, Any]:
+def _plotted(fit: Fitted, facts: DatasetFacts) -> dict[str, Any]:
     """What report.js draws: the result, and the first series' predictions and states."""
-    result = outcome.result("model", "loss", "diagnostics", "options")
+    result = plain(fit.fetch())
     result["model"] = {name: value for name, value in result["model"].items() if name in DRAWN}
     variables = result["model"]["variables"][:MOST_VARIABLES]
     first = {"series": 0, "max_steps": MOST_STEPS}
-    prediction = outcome.apply("predict", variables=variables, **first)
+    prediction = fit.apply("predict", variables=variables, **first)
     latent = result["model"]["kind"] == "state-space"
-    smoothed = outcome.apply("smooth", variables=variables[:1], **first) if latent else None
-    layout = {name: outcome.dataset.layout[name] for name in ("align", "times")}
+    smoothed = fit.apply("smooth", variables=variables[:1], **first) if latent else None
+    layout = {name: facts.layout.get(name) for name in ("align", "times")}
     return {"layout": layout, "result": result, "prediction": prediction, "smoothed": smoothed}
 
 
