@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import engine
 from service.cli import CommandError
@@ -13,10 +13,11 @@ from service.cli.flags import Schema, add_flag, described, given
 from service.cli.guards import check_paths, plain_errors
 from service.cli.options import Option, all_options
 from service.readers import ReadOptions
-from service.usage.fitted import Fitted
-from service.usage.reading import options_of
 from service.usage.summary import line, lines_of, warnings_of
 from service.usage.terminal import ProgressBar, one_line
+
+if TYPE_CHECKING:
+    from service.usage.fitted import Fitted
 
 RESULT_ENDINGS = (".json", ".npz", ".mat")
 
@@ -68,14 +69,14 @@ def run(arguments: argparse.Namespace) -> None:
             print("warning:", one_line(message), file=sys.stderr)
 
 
-def _fitted(arguments: argparse.Namespace, bar: ProgressBar, stack: ExitStack) -> tuple[Fitted, str]:
+def _fitted(arguments: argparse.Namespace, bar: ProgressBar, stack: ExitStack) -> tuple["Fitted", str]:
     """The fit, and a link to its page if it is on a server."""
     options = given(arguments, ["method", *_fit_flags()])
     reading = {"name": arguments.file.name, **given(arguments, ReadOptions.model_fields)}
     # Both are checked here, before a large file is read or sent.
     if not arguments.like:
         engine.parse_options(options)
-    options_of(reading)
+    ReadOptions(**reading)
     if arguments.url:
         from service.cli.remote import connected, fit_on_server
 

@@ -167,7 +167,7 @@ class _Reader:
                 may_be_diagonal and self._parts["model"].get("S") is None and (indices[0] == indices[1]).all()
             )
             return sparse.diags_array(entries.diagonal()) if diagonal else entries.toarray()
-        array = np.array(value, {Array: np.float64, Indices: np.int64}.get(annotation), order="C")
+        array = np.array(value, {Array: np.float64, Indices: np.int64, np.ndarray: np.bool_}.get(annotation), order="C")
         array = array.astype(np.float64) if array.dtype == object else array
         if not self._columns or array.shape[1:] != (1,) or name in _MATRICES:
             return array
