@@ -1,8 +1,8 @@
 """The README and the pages under docs/: their examples run, print what they say, and their links lead somewhere.
 
 A page's examples run in order, in a folder that holds only `examples/`. Every `python` block runs, and every `sh`
-block that calls `curl`, `jq` or `ldsfit fit`, unless `<!-- not run -->` stands above it. Each line of an `output` block
-must be in what the block before it printed, with `…` for any text.
+block that calls `curl`, `jq` or `ldsfit` on a file, unless `<!-- not run -->` stands above it. Each line of an
+`output` block must be in what the block before it printed, with `…` for any text.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from tests.service.servers import Embedded
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^(?P<unrun><!-- not run -->\s*)?```(?P<language>\w*)\n(?P<code>.*?)^```$", re.M | re.S)
-CALL = re.compile(r"(^|\$\()\s*(curl|jq|ldsfit fit)\b", re.M)
+CALL = re.compile(r"(^|\$\()\s*(curl|jq|ldsfit (?!serve|check|options))\b", re.M)
 SET_UP = re.compile(r"^[^#\n]*\b(ldsfit serve|pip install|docker|make|git clone)\b", re.M)
 SERVER = re.compile(r"(http://)?(localhost|127\.0\.0\.1):8000")
 # Whatever address a page names, curl connects to the test's server alone. An HTTP error stops the shell.

@@ -28,7 +28,9 @@ def for_slow_series(fit: Fit[Any], prepared: Prepared) -> Fit[Any]:
     data, model, lag_filter = prepared.unfiltered, fit.model, prepared.record.filter
     if data.inputs or len(data.y) > _MOST_ROWS or model.mean.ndim == 2:
         return fit
-    if fit.diagnostics.parameter_share is None or fit.options.method == "lds":  # given noise, or a textbook VAR
+    if (
+        fit.diagnostics.parameter_share is None or fit.options.method == "lds"
+    ):  # given noise, or a textbook VAR
         return fit
     columns = evenly(len(data.variables), _MOST_VARIABLES)
     z = data.y[:, columns] - np.nanmean(data.y[:, columns], axis=0)

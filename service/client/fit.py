@@ -46,7 +46,7 @@ class Fit(Job, Fitted):
         return str(self._connection.http.base_url.join(f"./#/fits/{self.id}"))
 
     @cached_property
-    def facts(self) -> DatasetFacts:  # type: ignore[override]
+    def facts(self) -> DatasetFacts:
         dataset = Dataset.of(self._connection.get(dataset_path(self.status.dataset)))
         return DatasetFacts(
             name=dataset.name or dataset.id,

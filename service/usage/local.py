@@ -36,7 +36,7 @@ class LocalFit(Fitted):
 
     @property
     def facts(self) -> DatasetFacts | None:
-        return self._source and self._source.facts
+        return self._source.facts if self._source else None
 
     def fetch(self, *fields: str) -> dict[str, Any]:
         named = {field.partition(".")[0] for field in fields}
@@ -103,5 +103,6 @@ def fit_here(
         )
     facts = replace(facts, variables=facts.variables + (0 if u is None else len(chosen.inputs)))
     return LocalFit(
-        engine.run(chosen, options, progress, start=like and like.model), Source(chosen, facts, reading)
+        engine.run(chosen, options, progress, start=like.model if like else None),
+        Source(chosen, facts, reading),
     )

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -21,7 +21,7 @@ from engine.result import Details
 
 # The arrays that have two axes even where one has a single entry. All others in a MAT file are then vectors.
 _MATRICES = {*"ABCDQRSK", "precision", "initial_covariance", "loadings", "memory", "weights", "first"}
-_MATRICES |= {"distances", "doubts", "autocorrelation"}
+_MATRICES |= {"opening", "distances", "doubts", "autocorrelation"}
 
 
 class _Dotted(dict[str, Any]):
@@ -89,7 +89,7 @@ class _Reader:
         options = {
             name: self._value(field.annotation, parts["options"][key], name)
             for name, field in schema.model_fields.items()
-            if parts["options"].get(key := field.alias or name) is not None
+            if (key := field.alias or name) in parts["options"]
         }
         known = {name for name, value in parts["diagnostics"].items() if value is not None}
         details = max(
@@ -119,8 +119,12 @@ class _Reader:
             value = str(value)
             value = orjson.loads(value) if value.startswith("[") and str not in origins else value
         sequence = origins.get(tuple) or origins.get(list)
-        if value is None:  # which is also how a NaN and an empty list may be stored
-            return np.nan if choices == [float] else () if choices == [sequence] else None
+        if value is None and NoneType not in choices:  # a NaN, or something empty, is stored alike
+            if choices == [float]:
+                return np.nan
+            value = np.empty((0, 1) if self._columns else 0)
+        if value is None:
+            return None
         if isinstance(value, str):
             return value
         if array := next(
@@ -130,7 +134,7 @@ class _Reader:
         if mapping := origins.get(dict) or origins.get(Mapping):
             pairs = value if isinstance(value, list) and value and isinstance(value[0], dict) else None
             if pairs or isinstance(value, dict):
-                items = [(pair["name"], pair["value"]) for pair in pairs] if pairs else value.items()  # type: ignore[union-attr]
+                items = [(pair["name"], pair["value"]) for pair in pairs] if pairs else value.items()
                 return {key: self._value(get_args(mapping)[1], item, name) for key, item in items}
         if isinstance(value, dict):
             return self._record(next(choice for choice in choices if is_dataclass(choice)), value, name)
@@ -167,9 +171,17 @@ class _Reader:
                 may_be_diagonal and self._parts["model"].get("S") is None and (indices[0] == indices[1]).all()
             )
             return sparse.diags_array(entries.diagonal()) if diagonal else entries.toarray()
-        array = np.array(value, {Array: np.float64, Indices: np.int64, np.ndarray: np.bool_}.get(annotation), order="C")
+        array = np.array(
+            value, {Array: np.float64, Indices: np.int64, np.ndarray: np.bool_}.get(annotation), order="C"
+        )
         array = array.astype(np.float64) if array.dtype == object else array
-        if not self._columns or array.shape[1:] != (1,) or name in _MATRICES:
+        if name == "stamps" and str(_fields_in(self._parts["model"]["timeline"])["stamped"]) != "numbers":
+            array = array.astype(np.int64)
+        if (
+            not self._columns
+            or array.shape[1:] != (1,)
+            or (name in _MATRICES and (within, name) != ("levels", "memory"))
+        ):
             return array
         by_step = name == "mean" and self._single and within != "inputs" and len(array) > 1
         return array if by_step or (name == "intercept" and self._kind == "time-variant") else array[:, 0]

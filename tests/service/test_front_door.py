@@ -132,6 +132,7 @@ def test_a_saved_fit_loads_whole_from_each_format(case, monthly, tmp_path):
         loaded = ldsfit.load(tmp_path / f"fit{ending}")
         assert plain(loaded.fetch()) == plain(fit.fetch()), ending
         assert_allclose(loaded.score(data).one_step.rmse, fit.score().one_step.rmse)
+        assert np.array_equal(*(each.forecast(1, data, start=20).times for each in (loaded, fit)))
 
 
 def test_a_result_of_the_first_release_loads_and_forecasts(tmp_path):
