@@ -31,7 +31,7 @@ def read_columnar(path: Path, reading: Reading) -> Columns:
         most_rows = reading.limits.max_cells // pl.read_ipc_stream(path, n_rows=0).width + 1
         return _collect(pl.read_ipc_stream(path, n_rows=most_rows).lazy(), reading)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        reading.warnings.clear()
+        reading.warnings, reading.layout.dropped = [], []
     import pyarrow as pa
     import pyarrow.dataset as ds
 
@@ -54,6 +54,7 @@ def _collect(table: pl.LazyFrame, reading: Reading) -> Columns:
         reading.warn(
             "dropped_columns", f"The columns {listed(nested)} hold lists, bytes or JSON, and were left out."
         )
+        reading.drop_columns(nested)
         table = table.drop(pl.selectors.by_name(nested))
     cells = table.select(pl.len()).collect().item() * (len(schema) - len(nested))
     reading.allow_cells(cells)

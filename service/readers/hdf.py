@@ -22,19 +22,22 @@ def read_hdf5(path: Path, reading: Reading) -> Table:
             data.name[1:].replace("/", "."): Entry(
                 data.shape, partial(_values, data, reading), bool(data.dtype.names)
             )
-            for data in own_datasets(file)
+            for data in own_datasets(file, reading)
             if data.name and data.shape and (data.dtype.kind in "fiub" or data.dtype.names)
         }
         return read_entries(entries, reading)
 
 
-def own_datasets(file: h5py.File) -> list[h5py.Dataset]:
+def own_datasets(file: h5py.File, reading: Reading) -> list[h5py.Dataset]:
     """Every dataset that a name or a reference leads to. Refuses a file in which any path leads outside."""
     found, seen, waiting = [], set(), [file["/"]]
     while waiting:
         if (item := waiting.pop()).id in seen:
             continue
         seen.add(item.id)
+        for name in item.attrs:
+            if h5py.check_ref_dtype(item.attrs.get_id(name).dtype):
+                waiting += [file[reference] for reference in np.ravel(item.attrs[name]) if reference]
         if isinstance(item, h5py.Group):
             for name in reversed(list(item)):
                 link = item.get(name, getlink=True)
@@ -47,6 +50,7 @@ def own_datasets(file: h5py.File) -> list[h5py.Dataset]:
                 raise ReadError(_OUTSIDE.format(item.name))
             found.append(item)
             if h5py.check_ref_dtype(item.dtype) and item.id.get_storage_size():
+                reading.allow_unpacked(item.nbytes)
                 waiting += [file[reference] for reference in np.ravel(item[()]) if reference]
     return found
 

@@ -177,15 +177,18 @@ def _header_row(sample: _Sample) -> int | None:
     if proposed:
         return _best(sample, standing or proposed)
     commented = data > 0 and is_comment(row := sample.rows[data - 1])  # as numpy writes a header
-    return data - 1 if commented and ":" not in "".join(row) and _aligned(sample, data - 1) else None
+    setting = commented and any(cell.rstrip().endswith(":") for cell in row)  # as Octave's `# columns: 2`
+    return data - 1 if commented and not setting and _aligned(sample, data - 1) else None
 
 
 def _is_setting(sample: _Sample, index: int) -> bool:
-    """Whether a lone number stands above the header, as a title or a setting may."""
-    if sample.coverage(index) == len(sample.used) or len(sample.cells(index, Kind.VALUE)) > 1:
+    """Whether names follow a row that is unlike the data: a lone number, or a title in an empty column."""
+    lone = sample.coverage(index) < len(sample.used) and len(sample.cells(index, Kind.VALUE)) == 1
+    titled = 0 not in sample.used and sample.kinds(index)[0] is Kind.WORD
+    if not titled and not (lone and len(sample.numeric) > 1):
         return False
     named = [i for i in sample.filled if len(sample.cells(i, Kind.WORD)) >= len(sample.numeric)]
-    return len(sample.numeric) > 1 and bool(named) and named[0] in sample.below(index)
+    return any(i in sample.below(index) for i in (named if titled else named[:1]))
 
 
 def _best(sample: _Sample, rows: list[int]) -> int:
@@ -204,7 +207,8 @@ def _best(sample: _Sample, rows: list[int]) -> int:
     best = max(rows, key=lambda i: (width[i], sample.names_a_key(i), block[i], -i))
     if sample.options.header or sample.names_a_key(best):
         return best
-    labelled = sample.kinds(best)[0] is Kind.WORD and "".join(sample.cells(best, Kind.VALUE)).isdigit()
+    numbers = sample.cells(best, Kind.VALUE)
+    labelled = sample.kinds(best)[0] is Kind.WORD and all(n.isdigit() or is_date_or_clock(n) for n in numbers)
     if sample.is_mixed(best) and not labelled:
         raise ReadError(
             f"Row {best + 1} mixes words and numbers, so it may be a header or data.", *_HEADER_OR_NOT

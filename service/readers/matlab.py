@@ -26,9 +26,8 @@ _BLOCK_BYTES = 1 << 14
 def read_mat(path: Path, reading: Reading) -> Table:
     if h5py.is_hdf5(path):
         with h5py.File(path, "r", locking=False) as file:
-            reading.allow_unpacked(sum(data.nbytes for data in own_datasets(file)))
-    else:
-        _check_elements(path, reading)
+            reading.allow_unpacked(sum(data.nbytes for data in own_datasets(file, reading)))
+    _check_elements(path, reading)
     with warnings.catch_warnings(action="ignore"):  # of each kind of object that it leaves as it is
         contents = matio.load_from_mat(path)
     named = {name: value for name, value in contents.items() if not name.startswith("__")}
@@ -72,7 +71,7 @@ def _check_elements(path: Path, reading: Reading) -> None:
     total, packed = 0, path.stat().st_size
     with path.open("rb") as file:
         head = file.read(_HEADER_BYTES)
-        if b"\0" in head[:4]:  # version 4 has neither tags nor compression
+        if b"\0" in head[:4] or head.endswith(b"\0\2IM"):  # versions 4 and 7.3 have no such elements
             return
         order = "<" if head.endswith(b"IM") else ">"
         while tag := file.read(8):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,19 @@ def read_stata_or_spss(path: Path, reading: Reading) -> Table:
 def read_r(path: Path, reading: Reading) -> Table:
     import rdata
 
+    def sequence(build: Any, state: Any) -> Any:
+        """R stores 1:n as three numbers."""
+        reading.allow_cells(count := int(state.value[0]))
+        reading.allow_unpacked(8 * count)
+        return build(state)
+
+    compact = dict(rdata.parser.DEFAULT_ALTREP_MAP)
+    compact |= {name: partial(sequence, compact[name]) for name in (b"compact_intseq", b"compact_realseq")}
     known = {"Date": _days, "POSIXct": _instants, "ts": _series, "mts": _series, "zoo": _indexed}
     with warnings.catch_warnings(
         action="ignore"
     ):  # of each class that it reads as its parent, such as a tibble
-        parsed = rdata.parser.parse_file(path)
+        parsed = rdata.parser.parse_file(path, altrep_constructor_dict=compact)
         value = rdata.conversion.convert(parsed, {**rdata.conversion.DEFAULT_CLASS_MAP, **known})
     return read_entries(dict(_entries(value, "")), reading)
 

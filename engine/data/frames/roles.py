@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from engine.data.frames.cells import (
     plain_name,
 )
 from engine.data.frames.columns import Columns, find_names, loose
-from engine.data.frames.errors import ReadError
+from engine.data.frames.errors import ReadError, remedy
 from engine.data.frames.options import ReadOptions
 from engine.data.frames.packed import packed_dates
 from engine.data.frames.reading import Reading
@@ -104,6 +105,8 @@ def assign_roles(columns: Columns, reading: Reading) -> Roles:
         )
     elif not options.time:
         time = _find_time(columns, free, {*given, *series, *variable, *value}, [*series, *variable])
+    if not (series or time or variable or options.series or options.time or options.columns):
+        _refuse_unnamed_panel(columns, free, reading)
     used = {*series, *time, *variable, *value}
     rest = [name for name in names if name not in used]
     return Roles(series, time, next(iter(variable), None), next(iter(value), None), rest)
@@ -119,6 +122,24 @@ def _diary(columns: Columns, free: dict[str, str]) -> tuple[str, str] | None:
     return (
         (day, beep) if small and cells.n_unique() > counts.n_unique() > 1 and _repeats(columns, day) else None
     )
+
+
+def _refuse_unnamed_panel(columns: Columns, free: dict[str, str], reading: Reading) -> None:
+    """A count of steps that starts again whenever another column changes: neither is a variable."""
+    steps = [name for name, plain in free.items() if plain in LIKELY_TIME_NAMES and name != "T"]
+    for step, key in product(
+        steps, [name for name in columns.frame.columns[:3] if name not in reading.measured]
+    ):
+        ids = columns.by_name[key]
+        runs = len(ids.rle())
+        if key != step and 1 < runs == ids.n_unique() <= len(ids) / 3 and _repeats(columns, step):
+            pairs = pl.DataFrame([ids, columns.by_name[step]])
+            if pairs.is_unique().all() and _counts_time(columns, step, [key]):
+                raise ReadError(
+                    f"Column {step!r} starts again wherever {key!r} changes, so the table may hold several series.",
+                    remedy(f"tell them apart by {key!r}", series=[key], time=[step]),
+                    remedy("read one series, with both as variables", series=["none"], time=["none"]),
+                )
 
 
 def _given(wanted: list[str], names: list[str], option: str) -> list[str]:

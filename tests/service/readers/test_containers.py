@@ -195,6 +195,14 @@ def test_r_time_series_and_dates(parse):
         assert times_of(series)[0].tolist() == ["2000-12-01", "2001-01-01", "2001-02-01"]
 
 
+def test_a_compact_sequence_of_r_keeps_the_limit(parse):
+    kind = (2, 1, "compact_intseq", 2, 1, "base", 2, 13, 1, 13, 254)
+    content = r_file(238, *kind, 14, 3, [1000, 1, 1], 254)
+    assert parse(content).series.values[-1, 0] == 1000
+    with pytest.raises(TooLargeError, match="max_decompressed_bytes"):
+        parse(content, {"max_decompressed_bytes": 4000})
+
+
 ARROW = pa.table(
     {
         "when": pa.array([0, 3600, 7200], pa.timestamp("s", "+05:30")),

@@ -91,6 +91,22 @@ def test_each_variable_may_have_its_own_times(parse):
     assert_array_equal(series.values.T, [[1, 4, 2], [nan, 5, 7]])
 
 
+def test_keys_with_unfamiliar_names_are_not_modelled(parse):
+    content = "Store,Week,Sales\n" + "".join(f"{s},{w},{s * w % 4}\n" for s in (1, 2) for w in range(1, 6))
+    assert parse(content, **suggested(parse, content)[0]).series.padded().shape == (2, 5, 1)
+
+
+def test_loggers_with_a_hash_for_row_numbers_or_no_times(parse):
+    rows = [f"{k + 1},2024-07-20 0{k}:00,{value}" for k, value in enumerate(X[:, 0])]
+    hobo = 'Plot Title: 1\n#,"Date Time, GMT-04:00",Temp\n' + "\n".join(rows)
+    labview = "Channels,1\nUnit,Volts\nSamples,8\nX_Value,Temp,Comment\n" + "".join(
+        f",{v}\n" for v in X[:, 0]
+    )
+    for content in hobo, labview:
+        series = parse(content).series
+        assert (series.variables, series.values.T.tolist()) == (("Temp",), [X[:, 0].tolist()])
+
+
 def test_a_clock_beside_whole_stamps_is_not_added_to_them(parse):
     rows = "".join(f"2024-01-0{day},06:1{day % 3},{day**2}\n" for day in (1, 2, 4))
     assert parse("date,sunrise,a\n" + rows).layout.step == "1 day"
