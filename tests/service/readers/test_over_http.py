@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from service.client.connection import Connection, ServiceError
 from tests.service.readers.real_files import REAL_FILES
 from tests.service.readers.writers import ARRAYS, TABLES, long_frame
 
@@ -52,6 +53,12 @@ def test_a_refusal_and_a_warning_carry_options_that_work(http):
     content = "a,b\n1.5,2\n-999,3\n1.2,1\n1.7,4\n"
     (warning,) = upload(http, content)["warnings"]
     assert upload(http, content, **warning["suggestions"][0]["options"])["missing"] == 1
+
+
+def test_the_client_is_given_the_suggestions(http):
+    with pytest.raises(ServiceError) as refusal:
+        Connection(http, retries=0).send("POST", "/v1/datasets", content="a\n1\nerr\n3\n4\n")
+    assert [each["options"] for each in refusal.value.suggestions] == [{"missing": ["err"]}]
 
 
 def test_a_declared_charset_is_used(http):
