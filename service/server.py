@@ -3,15 +3,18 @@
 import gc
 import os
 import socket
+import uuid
 from importlib.util import find_spec
 from types import FrameType
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from service import logs, machine
 from service.api.context import Service
 from service.api.keys import Keys
+from service.api.problems import MEDIA_TYPE, problem
 from service.app import create_app
 from service.errors import ServiceError, StartError
 from service.settings import Settings
@@ -40,6 +43,16 @@ def serve(settings: Settings) -> None:
         store.close()
 
 
+class _Protocol(HttpToolsProtocol):
+    def send_400_response(self, msg: str) -> None:
+        """What never reaches the application is refused with a problem document too."""
+        logs.request_id.set(uuid.uuid4().hex)
+        body = problem(400, "The request is not valid HTTP, or its address is over 64 KiB.").body
+        head = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close"
+        self.transport.write(f"HTTP/1.1 400 Bad Request\r\n{head}\r\n\r\n".encode() + body)
+        self.transport.close()
+
+
 class _Server(uvicorn.Server):
     def __init__(self, settings: Settings, store: Store, keys: Keys):
         self._settings, self._store, self._keys, self._app = settings, store, keys, create_app(settings, keys)
@@ -47,6 +60,7 @@ class _Server(uvicorn.Server):
         self._seen: set[Any] = set()
         config = uvicorn.Config(
             self._app,
+            http=_Protocol,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -32,9 +32,9 @@ def openapi(app: FastAPI) -> dict[str, Any]:
             operation["responses"] |= _ERRORS
     known = document["components"]["schemas"]
     del known["HTTPValidationError"], known["ValidationError"]
-    known["Problem"] = problems.Problem.model_json_schema()
-    for model in *schemas.FIT_REQUESTS.values(), *schemas.STUDY_REQUESTS.values():
-        known[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
+    for model in problems.Problem, *schemas.FIT_REQUESTS.values(), *schemas.STUDY_REQUESTS.values():
+        schema = model.model_json_schema(ref_template=_REFERENCE)
+        known |= schema.pop("$defs", {}) | known | {model.__name__: schema}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
     return document

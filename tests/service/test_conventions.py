@@ -1,5 +1,6 @@
 """Named models, and what proxies, browsers and platforms expect of a server."""
 
+import json
 import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -118,6 +119,13 @@ def test_a_cascade_that_races_submissions_succeeds(http):
             until(lambda dataset=dataset: http.get("/v1/fits", params={"dataset": dataset}).json()["items"])
             status = http.delete(f"/v1/datasets/{dataset}?cascade=true").status_code
         assert (status, {ending.result() for ending in endings}) == (204, {404})
+
+
+def test_what_is_not_http_is_refused_with_a_problem(server):
+    with socket.create_connection(("127.0.0.1", server.api.port)) as link:
+        link.sendall(b"hello\r\n\r\n")
+        head, _, body = link.makefile("rb").read().partition(b"\r\n\r\n")
+    assert b"application/problem+json" in head and json.loads(body)["status"] == 400
 
 
 def test_connections_that_say_nothing_are_closed_when_files_run_short(tmp_path):

@@ -1,6 +1,7 @@
 """Probes, metrics, logs, and the OpenAPI document against the server itself."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,12 @@ def test_the_docs_page_needs_no_other_host(http):
     page = http.get("/docs").text
     assert "://" not in page
     assert http.get("/docs/static/swagger-ui-bundle.js").status_code == 200
+
+
+def test_every_reference_in_the_document_leads_somewhere(http):
+    reply = http.get("/openapi.json")
+    known = {f"#/components/schemas/{name}" for name in reply.json()["components"]["schemas"]}
+    assert set(re.findall(r'"\$ref": ?"([^"]*)"', reply.text)) <= known
 
 
 def test_the_table_of_methods_is_the_engines(http):
@@ -101,7 +108,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(depl
         command += ["--phases", "examples,coverage,fuzzing" if "FUZZ_EXAMPLES" in os.environ else "fuzzing"]
         command += ["--suppress-health-check", "all", "--request-timeout", "300"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout[-6000:] + run.stderr[-2000:]
+        assert run.returncode == 0, re.sub(r"(?m)^(.{300}).+", r"\1…", run.stdout + run.stderr)
         assert [
             line
             for line in server.api.events("request")
