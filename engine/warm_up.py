@@ -3,6 +3,7 @@
 from engine.analysis import warm_up as analysis
 from engine.methods import METHODS
 from engine.numerics import threads
+from engine.prepare import prepare
 from engine.validate.fitted_rows import with_checks
 
 
@@ -10,4 +11,4 @@ from engine.validate.fitted_rows import with_checks
 def warm_up() -> None:
     for family in dict.fromkeys(method.family for method in METHODS.values()):
         for data, fit in family.warm_up():
-            analysis.warm_up(data, with_checks(fit, data, calibrated=False))
+            analysis.warm_up(data, with_checks(fit, prepare(data, fit.options), calibrated=False))
