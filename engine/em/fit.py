@@ -18,6 +18,9 @@ from engine.result import Fit
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
+# With few values and no priors, the objective has saddles so flat that they pass for the optimum.
+_FEW_VALUES, _CARE = 4000, 100.0
+
 
 def fit(
     prepared: Prepared, options: EmOptions, monitor: Monitor, start: Model | None = None
@@ -32,12 +35,13 @@ def fit(
 def _fit(problem: Problem, monitor: Monitor, start: Model | None) -> Fit[StateSpaceModel]:
     options, shift, choice = problem.options, problem.unit_cost, choose(problem, monitor, start)
     penalty = problem.penalty(choice.l1, choice.states)
+    care = _CARE if problem.data.y.size <= _FEW_VALUES and not options.priors else 1.0
 
     def solved(first: Parameters, stage: str) -> Solution:
         def tell(iteration: int, objective: float) -> None:
             monitor.report(stage, None, iteration, objective + shift)
 
-        return solve(problem.panel, penalty, first, options.tolerance, options.max_iterations, tell)
+        return solve(problem.panel, penalty, first, options.tolerance, options.max_iterations, tell, care)
 
     best = solved(choice.first, "fitting")
     objectives = [best.point.objective]

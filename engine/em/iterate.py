@@ -60,9 +60,12 @@ def evaluate(panel: Panel, penalty: Penalty, parameters: Parameters) -> Point:
 
 
 def solve(
-    panel: Panel, penalty: Penalty, first: Parameters, tolerance: float, most: int, report: Report
+    panel: Panel, penalty: Penalty, first: Parameters, tolerance: float, most: int, report: Report, care: float = 1.0
 ) -> Solution:
-    """Iterate until both the curvature and the recent gains put the optimum within `tolerance` nats."""
+    """Iterate until both the curvature and the recent gains put the optimum within `tolerance` nats.
+
+    With a `care` above 1, go on to a tolerance that many times finer, as far as `most` iterations allow.
+    """
     here, stepper = evaluate(panel, penalty, first), _Stepper(panel, penalty, first.layout.size)
     if not np.isfinite(here.objective):
         raise FitError("EM found no usable start. Use fewer `states`, or set `center` to `global`.")
@@ -75,8 +78,8 @@ def solve(
         here = there
         trace.append(here.objective)
         report(iteration, here.objective)
-        if _arrived(trace, stepper.remaining, tolerance):
-            reason = "optimal"
+        reason = "optimal" if _arrived(trace, stepper.remaining, tolerance) else "max_iterations"
+        if _arrived(trace, stepper.remaining, tolerance / care):
             break
     falling = np.maximum.accumulate((trace[1:] or trace)[::-1])[::-1]  # but for rounding, it is so already
     return Solution(here, falling.copy(), reason, stepper.remaining)

@@ -1,5 +1,7 @@
 """What `em` refuses before it starts, and the memory that it will take."""
 
+import math
+
 import numpy as np
 
 from engine.data.series import Data, listed
@@ -11,6 +13,7 @@ from engine.errors import InputError
 from engine.numerics.kalman.schedule import BLOCK_CELLS, SETTLING_STEPS
 
 MOST_STATES = 500
+_COVARIANCE_CELLS, _STATE_CELLS = 3e6, 5e6
 
 
 def most_states(data: Data) -> int:
@@ -19,13 +22,9 @@ def most_states(data: Data) -> int:
 
 
 def most_auto_states(data: Data) -> int:
-    """Real data reward more states almost without end, but each takes steps to learn, and d³ work at each gap.
-
-    Wide data pin their states down, and cost more than that anyway.
-    """
-    channels, affordable = len(data.variables), (1e7 / _unsettled_steps(data)) ** (1 / 3)
-    usual = int(np.clip(min(len(data.y) / 30, affordable), 12, 20))
-    return max(1, min(channels + 6, max(usual, channels // 10), 120, most_states(data) // 2))
+    """Each state takes steps to learn, a column of moments, and a row in every covariance that a gap stirs."""
+    room = min(max(math.sqrt(_COVARIANCE_CELLS / _unsettled_steps(data)), 12), max(_STATE_CELLS / len(data.y), 20))
+    return max(1, min(len(data.variables) + 6, int(room), 120, most_states(data) // 2))
 
 
 def _unsettled_steps(data: Data) -> int:

@@ -53,6 +53,13 @@ class Panel:
     def channels(self) -> int:
         return self.values.shape[1]
 
+    def some_channels(self, most: int) -> tuple[slice, Array]:
+        """An even spread of the channels, and their columns of Y."""
+        chosen = slice(None, None, 1 + (self.channels - 1) // most)
+        if self.shift is None or self.unit is None:
+            return chosen, self.values[:, chosen]
+        return chosen, (self.values[:, chosen] - self.shift[chosen]) / self.unit[chosen]
+
     def threaded(self) -> AbstractContextManager[None]:
         """For products that run over all the channels."""
         return threads.threaded_blas(self.values.size >= _THREADED_CELLS)

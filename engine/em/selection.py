@@ -5,8 +5,9 @@ The problem is not convex. So that a candidate and a fit at its λ lead to the s
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from engine.em.iterate import evaluate, solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
 from engine.em.problem import NOISE_FLOOR, Problem
+from engine.em.size import evident_states, one_step_error
 from engine.em.start import Start, resumed, rotated, start
 from engine.models import Model
 from engine.progress import Monitor
@@ -23,7 +25,8 @@ CRITERION = (
     "BIC, with each non-zero of A counted, and with a lower price for entries of C where the data are wide"
 )
 
-_LADDER = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 42, 60, 84, 120)
+_FEW, _FURTHER = 8, (11, 15, 20, 30, 42, 60, 84, 120)
+_LEAST_GAIN = 0.015  # of one state, in the logarithm of the squared one-step error
 # A candidate need only be right to a small share of what sets it apart from the next: a state, or an entry of A.
 _PILOT_TOLERANCE, _PILOT_ITERATIONS = 0.05, 60  # nats for each parameter that a state adds
 _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS = 0.5, 25
@@ -55,6 +58,10 @@ class Origin:
     def pilot(self) -> _Rough:
         tolerance = _PILOT_TOLERANCE * (self.problem.panel.channels + self.states)
         return self._roughly(0.0, self.start.parameters, tolerance, _PILOT_ITERATIONS)
+
+    @cached_property
+    def error(self) -> float:
+        return one_step_error(self.problem.panel, self.pilot.parameters)
 
     @cached_property
     def _rotated_pilot(self) -> Parameters:
@@ -143,14 +150,17 @@ def _grid(origin: Origin) -> list[Candidate]:
     """Double λ until BIC is clearly rising, and halve it for as long as the smallest is the best."""
     steps = origin.problem.panel.rows
     low = high = _FIRST_LAMBDA * math.sqrt(steps)
+    none = max(origin.start.lambda_max, steps)
+    if origin.states == 1:  # BIC gives nothing for shrinking its one entry, short of 0
+        return [_row(origin, 0.0), _row(origin, none)]
     rows, margin = [_row(origin, low)], origin.states * math.log(steps)
     while rows[-1].nonzeros and rows[-1].loss < min(row.loss for row in rows) + margin:
         high *= 2
         rows.append(_row(origin, high))
-    if origin.states == 1 or not rows[-1].nonzeros:
+    if not rows[-1].nonzeros:
         # Further iterations might still lift A off zero at the λ that first reached it.
         rows = [row for row in rows if row.nonzeros]
-        rows.append(_row(origin, max(2 * high, origin.start.lambda_max, steps)))
+        rows.append(_row(origin, max(2 * high, none)))
     for _ in range(_MOST_HALVINGS):
         if len(rows) == 1 or rows[0].loss >= min(row.loss for row in rows[1:]) - 2 * _LAMBDA_TOLERANCE:
             break
@@ -160,27 +170,49 @@ def _grid(origin: Origin) -> list[Candidate]:
 
 
 def _choose_states(problem: Problem, monitor: Monitor) -> tuple[Origin, list[Candidate]]:
-    """Climb the ladder until BIC rises, then halve the gaps beside the best. Only the best is kept in memory."""
+    """Climb the ladder until BIC rises, then halve the gaps beside the best. Only the best is kept in memory.
+
+    BIC rewards real data with states almost without end, for ever finer correlations of their noise. So past a
+    few, states must also stand out in the spectrum, or predict better.
+    """
     rows: dict[int, Candidate] = {}
+    tried: set[int] = set()
+    evident, most = cache(lambda: evident_states(problem.panel)), most_auto_states(problem.data)
 
     def better(best: Origin | None, states: int) -> Origin:
         origin = Origin(problem, states, monitor, "choosing states")
-        rows[states] = _scored(problem, origin.pilot, 0.0)
-        return origin if best is None or rows[states].loss < rows[best.states].loss else best
+        tried.add(states)
+        rows[states] = row = _scored(problem, origin.pilot, 0.0)
+        if best is not None and row.loss >= rows[best.states].loss:
+            return best
+        if best is not None and states > max(_FEW, best.states) and states > evident():
+            by_chance = math.log(problem.panel.rows) / problem.panel.rows
+            if best.error - origin.error < (states - best.states) * (_LEAST_GAIN + by_chance):
+                del rows[states]
+                return best
+        return origin
 
-    best, most = better(None, 1), most_auto_states(problem.data)
-    for states in sorted({min(rung, most) for rung in _LADDER} - {1}):
-        best = better(best, states)
+    def ladder() -> Iterator[int]:
+        yield from range(2, 5)
+        yield from range(6, _FEW + 1, 2)
+        yield from (rung for rung in (evident() - 1, evident(), evident() + 1) if rung > _FEW < evident())
+        yield from (rung for rung in _FURTHER if rung > evident() + 1)
+
+    best, last = better(None, 1), 1
+    for states in ladder():
+        if last == most:
+            break
+        best = better(best, last := min(states, most))
         # One more state may be of no use where two, an oscillation, would be.
-        if states >= best.states + 2:
+        if last >= best.states + 2:
             break
     # Between fits that have not settled, a small difference in BIC would mean nothing.
-    while best.pilot.settled and (between := _untried_neighbour(best.states, list(rows))):
+    while best.pilot.settled and (between := _untried_neighbour(best.states, tried)):
         best = better(best, between)
     return best, [replace(row, chosen=states == best.states) for states, row in rows.items()]
 
 
-def _untried_neighbour(best: int, tried: list[int]) -> int | None:
+def _untried_neighbour(best: int, tried: set[int]) -> int | None:
     below = best - max((states for states in tried if states < best), default=best)
     above = min((states for states in tried if states > best), default=best) - best
     if below > 1:

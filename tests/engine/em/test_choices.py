@@ -28,9 +28,16 @@ def test_wide_data_get_no_states_made_of_noise(steps, channels):
     assert engine.fit(simulate(1, 1, steps, channels, TWO_STATES), method="em").options.states == 2
 
 
-def test_the_limit_of_the_search_is_reported():
-    fit = engine.fit(simulate(0, 1, 600, 60, 0.5 * np.eye(24)), method="em", lambda_=0)
-    assert (fit.options.states, "states_at_limit" in codes(fit)) == (20, True)
+@pytest.mark.parametrize(("steps", "states", "chosen"), [(600, 24, 24), (1000, 45, 45), (60, 24, 14)])
+def test_many_states_are_found_as_far_as_the_steps_allow(steps, states, chosen):
+    fit = engine.fit(simulate(0, 1, steps, 5 * states, 0.5 * np.eye(states)), method="em", lambda_=0)
+    assert (fit.options.states, "states_at_limit" in codes(fit)) == (chosen, chosen < states)
+
+
+def test_faint_correlations_that_predict_nothing_get_few_states():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(2000, 40)) @ (rng.normal(size=(40, 40)) * 0.9 ** np.arange(40)[:, None])
+    assert engine.fit(y, method="em", lambda_=0).options.states <= 8
 
 
 @pytest.mark.parametrize("lambda_", ["auto", [300.0, 0, 20]])
