@@ -14,7 +14,7 @@ from engine.em.options import EmOptions
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
 from engine.numerics import threads
-from engine.options import FitOptions, Options
+from engine.options import FitOptions, LatentOptions, Options
 from engine.progress import Monitor, Progress
 from engine.time_variant.options import L1LdsOptions, LdsOptions, StLdsOptions
 
@@ -154,21 +154,34 @@ def _prepare_and_fit(
     data: Data, options: FitOptions, monitor: Monitor, start: "Model | None", weights: Any
 ) -> tuple["Prepared", "Fit[Any]"]:
     from engine.prepare import prepare
+    from engine.prepare.memory import with_memory
     from engine.prepare.returning import as_family_start, in_record_terms
 
     family, prepared = METHODS[options.method].family, prepare(data, options, weights)
     settled = prepared.settle(options)
     family.check(prepared.data, settled)
+    if isinstance(settled, LatentOptions):
+        rough, choosing = settled.rough(), monitor.within("choosing memory")
+        prepared, settled = with_memory(prepared, settled, lambda part: _bare(family, part, rough, choosing))
+        family.check(prepared.data, settled)
     found = family.fit(prepared, settled, monitor, as_family_start(start, prepared))
     return prepared, in_record_terms(found, prepared)
 
 
+def _bare(family: Family, prepared: "Prepared", options: FitOptions, monitor: Monitor) -> Any:
+    family.check(prepared.data, options)
+    return family.fit(prepared, options, monitor).model
+
+
 def check(data: Data, options: FitOptions) -> None:
     """Raise InputError if these options cannot be fitted to these data. Costs about one pass over them."""
+    from engine.prepare.memory import check_memory
     from engine.prepare.prepared import screen
     from engine.prepare.transforms import asked_transforms
 
     asked_transforms(data, options)
+    if isinstance(options, LatentOptions):
+        check_memory(data, options)
     if not _holdout(data, options):
         METHODS[options.method].family.check(screen(data)[0], options)
 

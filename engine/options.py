@@ -1,6 +1,6 @@
 """The options that every method shares. Each family adds its own in a subclass."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -83,3 +83,23 @@ class FitOptions(Options):
     def follows_steps(self, series: float) -> bool:
         """Whether, with so many series, each step by default has parameters of its own."""
         return False
+
+
+class LatentOptions(FitOptions):
+    """What the methods with latent states share."""
+
+    memory: Auto | bool | Annotated[list[Count], Field(max_length=200)] = Field(
+        "auto",
+        description="true or false: let each variable follow its own past too, at near and seasonal lags; or a list "
+        "of the lags to choose from. `auto` is true where states alone leave a pattern on held-out rows. It is false "
+        "with inputs, with a number for `lambda`, and for n4sid with a number of `states`.",
+    )
+
+    @property
+    def may_remember(self) -> bool:
+        """Whether `memory: auto` is left to the data."""
+        return not (self.follows_paper or self.inputs)
+
+    def rough(self) -> Self:
+        """For a quick fit that chooses its own number of states."""
+        return self.model_copy(update={"states": "auto"})

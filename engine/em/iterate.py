@@ -60,7 +60,13 @@ def evaluate(panel: Panel, penalty: Penalty, parameters: Parameters) -> Point:
 
 
 def solve(
-    panel: Panel, penalty: Penalty, first: Parameters, tolerance: float, most: int, report: Report, care: float = 1.0
+    panel: Panel,
+    penalty: Penalty,
+    first: Parameters,
+    tolerance: float,
+    most: int,
+    report: Report,
+    care: float = 1.0,
 ) -> Solution:
     """Iterate until both the curvature and the recent gains put the optimum within `tolerance` nats.
 

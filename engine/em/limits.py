@@ -23,7 +23,9 @@ def most_states(data: Data) -> int:
 
 def most_auto_states(data: Data) -> int:
     """Each state takes steps to learn, a column of moments, and a row in every covariance that a gap stirs."""
-    room = min(max(math.sqrt(_COVARIANCE_CELLS / _unsettled_steps(data)), 12), max(_STATE_CELLS / len(data.y), 20))
+    room = min(
+        max(math.sqrt(_COVARIANCE_CELLS / _unsettled_steps(data)), 12), max(_STATE_CELLS / len(data.y), 20)
+    )
     return max(1, min(len(data.variables) + 6, int(room), 120, most_states(data) // 2))
 
 

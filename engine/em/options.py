@@ -1,13 +1,13 @@
 """The options of `em`."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
-from engine.options import MAIN, Auto, Count, FitOptions, Penalty, Weight
+from engine.options import MAIN, Auto, Count, LatentOptions, Penalty, Weight
 
 
-class EmOptions(FitOptions):
+class EmOptions(LatentOptions):
     """Few latent states behind many channels, with a sparse A."""
 
     method: Literal["em"] = "em"
@@ -39,3 +39,6 @@ class EmOptions(FitOptions):
         description="Above 0: stop once the objective is estimated to be within this many nats of its optimum.",
     )
     max_iterations: Count = Field(1000, description="The most iterations of one fit: 1 or more.")
+
+    def rough(self) -> Self:
+        return super().rough().model_copy(update={"lambda_": 0.0, "priors": True, "tolerance": 1.0})

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from engine.options import MAIN, Auto, Count, FitOptions, Tolerance
+from engine.options import MAIN, Auto, Count, LatentOptions, Tolerance
 
 Algorithm = Literal["robust", "unbiased", "biased"]
 
 
-class N4sidOptions(FitOptions):
+class N4sidOptions(LatentOptions):
     """A state-space model of how inputs drive outputs."""
 
     method: Literal["n4sid"] = "n4sid"
@@ -45,3 +45,7 @@ class N4sidOptions(FitOptions):
         "less than this share.",
     )
     max_iterations: Count = Field(200, description="The most steps that `refine` takes: 1 or more.")
+
+    @property
+    def may_remember(self) -> bool:
+        return super().may_remember and self.states == "auto"

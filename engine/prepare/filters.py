@@ -59,15 +59,18 @@ def filtered(data: Data, lags: Indices, weights: Array, about: Array | None = No
         )
     z = data.y
     if about is not None and data.missing_y.any():
-        z = z - about
-        _continue(
-            z, read_only(row_steps(data.lengths), np.int64), read_only(lags, np.int64), read_only(weights)
-        )
-        z += about
+        z = about + continued(z - about, data.lengths, lags, weights)
     w = np.array(data.y)
     for lag, each in zip(lags, weights, strict=True):
         w[lag:] -= np.where(each == 0, 0.0, each * z[:-lag]) if data.missing_y.any() else each * z[:-lag]
     return replace(data, y=w).from_step(lead)
+
+
+def continued(z: Array, lengths: Indices, lags: Indices, weights: Array) -> Array:
+    """z (rows, n), which is about its mean, with each gap filled from the rows before it."""
+    z = np.array(z, order="C")
+    _continue(z, read_only(row_steps(lengths), np.int64), read_only(lags, np.int64), read_only(weights))
+    return z
 
 
 def integrated(lags: Indices, weights: Array, w: Array, first: Array | None = None) -> Array:

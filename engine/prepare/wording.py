@@ -36,9 +36,16 @@ def choices(prepared: Prepared, latent: bool) -> Iterator[str]:
             worst, several = tails.cells[0], len(prepared.observed.lengths) > 1
             place = f"{worst.variable!r} at step {worst.step}" + f" of series {worst.series}" * several
             yield f"Wild cells set aside: {tails.count:,}. The wildest is {worst.value:g}, in {place}."
+    if (memory := record.filter and record.filter.memory) is not None:
+        count, lags = int(memory.weights.any(axis=0).sum()), memory.lags.tolist()
+        which = "Each variable" if count == len(names) else f"Each of {count:,} variables"
+        reach = "1 step" if lags == [1] else f"up to {lags[-1]} steps"
+        yield f"{which} follows its own past too, from {reach} back. The states explain what that leaves."
     about = "" if record.center == "none" and record.levels is None else ", about their means"
     if (transforms == "none").all():
         values = f"the variables in the data's own units{about}"
     else:
         values = f"the transformed variables{about}; forecasts and scores are in the data's own units"
+    if memory is not None:
+        values = f"what the memories leave of {values}"
     yield f"A acts on latent states, which C turns into {values}." if latent else f"A acts on {values}."

@@ -114,7 +114,7 @@ def test_an_unstable_pole_is_kept():
 
 def test_a_trend_is_carried_on():
     y = np.arange(200.0)[:, None] * [0.5, -0.2, 1] + simulate(3, 1, 200, 3, 0.5)[0]
-    mean = engine.forecast(engine.fit(y, method="em", priors=False), y, horizon=20).mean[0]
+    mean = engine.forecast(engine.fit(y, method="em"), y, horizon=20).mean[0]
     np.testing.assert_allclose(mean[-1], 219 * np.array([0.5, -0.2, 1]), atol=5)
 
 

@@ -1,0 +1,123 @@
+"""Giving each channel of a latent model a memory of its own, where a few states alone do not explain the data.
+
+The question is put to held-out rows: does a channel's own past foretell what the states leave over?
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from engine.data.series import Array, Data, Indices, row_steps
+from engine.errors import FitError, FitTimeoutError, InputError
+from engine.models import StateSpaceModel, mean_at
+from engine.numerics.kalman.state_space import baseline, filter_states
+from engine.options import LatentOptions
+from engine.prepare.filters import continued
+from engine.prepare.own_lags import gain_of, held_out_gain, likely_lags, own_weights
+from engine.prepare.prepared import Prepared
+
+Options = TypeVar("Options", bound=LatentOptions)
+Fitter = Callable[[Prepared], StateSpaceModel]
+
+# The question is put to a sample of this size.
+_ROWS, _CHANNELS = 2048, 384
+# From so many channels on, the leading half of their components hold whatever a few states could.
+_WIDE = 16
+# Gains in the logarithm of the mean square. Between the two, the components leave the answer to a fit.
+_NONE, _PLAIN = 0.01, 0.1
+_BEYOND_CHANCE = 5.0  # nats
+_FACTORS, _CHANNELS_FOR_A_FACTOR = 3, 8
+
+
+def check_memory(data: Data, options: LatentOptions) -> None:
+    if options.memory and options.memory != "auto" and data.inputs:
+        raise InputError(
+            "`memory` cannot be combined with `inputs`, whose effects would pass through it. Drop one."
+        )
+    if isinstance(options.memory, list) and 2 * (lag := max(options.memory, default=0)) >= data.steps:
+        raise InputError(
+            f"`memory`: a lag of {lag} needs a series of over {2 * lag} steps, and the longest has {data.steps}."
+        )
+
+
+def with_memory(prepared: Prepared, options: Options, pure: Fitter) -> tuple[Prepared, Options]:
+    """The data less each channel's memory, if it is to have one, and the options with that settled.
+
+    `pure` fits states alone, roughly and choosing their number.
+    """
+    data, memory = prepared.data, options.memory
+    check_memory(data, options)
+    if not memory or (memory == "auto" and not options.may_remember):
+        return prepared, options.model_copy(update={"memory": False})
+    lags = np.unique(memory) if isinstance(memory, list) else likely_lags(data)
+    if memory == "auto":
+        memory = _has_memory(prepared, pure)
+        options = options.model_copy(update={"memory": memory})
+    if not (memory and len(lags)):
+        return prepared, options
+    y, counts = _centred(prepared, data, slice(None)), prepared.weights and prepared.weights.rows
+    # What the common factors' last values foretell is left to the states, or the memories would take it over.
+    factors = _factors(y[:, _sampled(prepared)], min(_FACTORS, y.shape[1] // _CHANNELS_FOR_A_FACTOR))
+    weights = own_weights(y, data.lengths, lags, np.roll(factors, 1, axis=0), counts)
+    return prepared.remembering(lags, weights), options
+
+
+def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
+    data, columns = _first_rows(prepared.data, _ROWS), _sampled(prepared)
+    if not (len(lags := likely_lags(data)) and len(columns)):
+        return False
+    y = _centred(prepared, data, columns)
+    if len(columns) >= _WIDE:
+        factors = _factors(y, min(len(columns) // 2, len(y) // 4))
+        gain = held_out_gain(y - factors @ (factors.T @ np.nan_to_num(y)), data.lengths, lags)[0]
+        if not _NONE < gain < _PLAIN or len(data.variables) > _CHANNELS:
+            return gain > (_NONE + _PLAIN) / 2
+    training = _first_rows(data, 3 * len(data.y) // 4)
+    try:
+        model = pure(replace(prepared, data=training, weights=None))
+    except FitTimeoutError:
+        raise
+    except (InputError, FitError):  # too few rows to tell
+        return False
+    errors = data.y - baseline(model, data) - filter_states(model, data).predicted.means @ model.C.T
+    errors = errors[:, columns] / prepared.y.spread[columns]
+    # A memory is wanted if it improves on the states, or if it beats them with no states at all.
+    weights, steps = own_weights(y[: len(training.y)], training.lengths, lags), row_steps(data.lengths)
+    past, held_out = continued(y, data.lengths, lags, weights), np.flatnonzero(steps >= lags[-1])
+    held_out = held_out[held_out >= len(training.y)]
+    own = y[held_out] - sum(each * past[held_out - lag] for lag, each in zip(lags, weights, strict=True))
+    alone = gain_of(
+        *(np.nansum(each**2, axis=0) for each in (errors[held_out], own)), np.isfinite(own).sum(axis=0)
+    )
+    gains = held_out_gain(errors, data.lengths, lags), alone
+    return any(gain > _NONE and nats > _BEYOND_CHANCE for gain, nats in gains)
+
+
+def _first_rows(data: Data, rows: int) -> Data:
+    """Whole series and then part of one, or all the data if that would leave a column empty."""
+    if rows >= len(data.y):
+        return data
+    part = data.take_series(np.flatnonzero(data.offsets[:-1] < rows))
+    part = part.heads(np.minimum(part.lengths, rows - part.offsets[:-1]))
+    return data if (part.missing_y == rows).any() else part
+
+
+def _sampled(prepared: Prepared) -> Indices:
+    varying = np.flatnonzero(~prepared.y.flat)
+    return varying[:: 1 + (len(varying) - 1) // _CHANNELS] if len(varying) else varying
+
+
+def _centred(prepared: Prepared, data: Data, columns: Indices | slice) -> Array:
+    y = data.y[:, columns] - mean_at(prepared.y.mean[..., columns], row_steps(data.lengths))
+    y /= prepared.y.spread[columns]
+    return y
+
+
+def _factors(y: Array, count: int) -> Array:
+    """(rows, count) the leading principal components, each of length 1."""
+    y = np.nan_to_num(y)
+    values, vectors = np.linalg.eigh(y.T @ y)
+    kept = np.flatnonzero(values > 1e-12 * values.max(initial=0.0))[::-1][:count]
+    return y @ (vectors[:, kept] / np.sqrt(values[kept]))
