@@ -9,6 +9,8 @@ from engine.data.series import Array, Data, Indices, read_only, row_steps
 from engine.errors import InputError
 from engine.numerics.compiled import kernel
 
+_MOST_LEANING = 0.2  # the sum of the squared weights on missing lags
+
 
 def spacings(data: Data) -> Indices:
     """(n,) the steps between a column's values: 3 for a quarterly one among monthly ones, and 1 for most."""
@@ -51,7 +53,8 @@ def filter_of(data: Data, lags: Indices, weights: Array, spacing: Indices) -> Fi
 def filtered(data: Data, lags: Indices, weights: Array, about: Array | None = None) -> Data:
     """w, without the first rows of each series, which the filter uses up.
 
-    A missing lag blanks the cell or, with a mean to act `about`, is taken at the filter's own prediction.
+    A missing lag blanks the cell or, with a mean to act `about`, is taken at the filter's own prediction
+    unless it weighs heavily.
     """
     if (lead := int(lags[-1])) >= data.steps:
         raise InputError(
@@ -63,7 +66,18 @@ def filtered(data: Data, lags: Indices, weights: Array, about: Array | None = No
     w = np.array(data.y)
     for lag, each in zip(lags, weights, strict=True):
         w[lag:] -= np.where(each == 0, 0.0, each * z[:-lag]) if data.missing_y.any() else each * z[:-lag]
+    if z is not data.y:
+        w[_guessed(np.isnan(data.y), lags, weights)] = np.nan
     return replace(data, y=w).from_step(lead)
+
+
+def _guessed(missing: np.ndarray, lags: Indices, weights: Array) -> np.ndarray:
+    """Where w leans so hard on predicted lags that it would inflate the noise, in columns that can spare those cells."""
+    leaning = np.zeros(missing.shape)
+    for lag, each in zip(lags, weights, strict=True):
+        leaning[lag:] += each**2 * missing[:-lag]
+    guessed = (leaning > _MOST_LEANING) & ~missing
+    return guessed & (2 * guessed.sum(axis=0) < (~missing).sum(axis=0))
 
 
 def continued(z: Array, lengths: Indices, lags: Indices, weights: Array) -> Array:

@@ -104,9 +104,9 @@ def test_the_likelihood_holds_for_each_centre(center):
 
 def test_large_data_that_are_not_copied_give_the_same_fit(monkeypatch):
     y, u = ragged(0, True)
-    copied = engine.fit(y, u, method="em", states=2, lambda_=0)
+    copied = engine.fit(y, u, method="em", states=2, lambda_=0, priors=True)
     monkeypatch.setattr(panel, "COPY_CELLS", 0)
-    direct = engine.fit(y, u, method="em", states=2, lambda_=0)
+    direct = engine.fit(y, u, method="em", states=2, lambda_=0, priors=True)
     assert direct.loss.objective == pytest.approx(copied.loss.objective, abs=1e-6)
     np.testing.assert_allclose(direct.model.C, copied.model.C, atol=1e-5)
 

@@ -28,10 +28,17 @@ def test_fmri_comes_within_a_nat_in_thirty_iterations(shared_data):
 @pytest.mark.parametrize("file", ["fredmd_current.csv", "frbny_2016-06-29.xls"])
 def test_economic_panels_fit_with_their_gaps(shared_data, file):
     y = read(shared_data / file, ReadOptions(), ReadLimits()).series
-    fit = engine.fit(y, method="em", states=6)
+    fit = engine.fit(y, method="em", states=6, transform="none", noise="gaussian", memory=False)
     assert np.isnan(y.values).any()
     assert fit.diagnostics.converged
     assert (np.diff(fit.diagnostics.trace) <= 0).all()
     assert engine.score(fit, y, horizons=[2]).log_likelihood == pytest.approx(
         fit.loss.log_likelihood, abs=0.01
     )
+
+
+@pytest.mark.parametrize("file", ["ice_cream_heater.csv", "frbny_2016-06-29.xls"])
+def test_the_defaults_converge_soon_on_short_and_seasonal_records(shared_data, file):
+    y = read(shared_data / file, ReadOptions(), ReadLimits()).series
+    found = engine.fit(y, method="em", calibrate=False).diagnostics
+    assert found.converged and found.iterations < 100

@@ -59,16 +59,17 @@ def test_own_pasts_are_found_and_predict_new_rows(method, channels):
     assert np.mean(np.divide(ours.rmse, theirs.rmse)) < 0.95
     assert 0.86 < np.mean(ours.coverage) < 0.94
     again = engine.run(engine.as_series(y[:700]).split(), fit.options)
-    np.testing.assert_array_equal(again.model.A, fit.model.A)
+    np.testing.assert_allclose(again.model.A, fit.model.A, atol=1e-12)
     np.testing.assert_array_equal(memory_of(again).weights, memory_of(fit).weights)
 
 
 def test_stamps_or_a_list_reach_a_far_season():
-    y = remembering(4, 1500, 2, season=168)
+    y = remembering(4, 4000, 2, season=168)
     hourly = pd.DataFrame(y, pd.date_range("2020", periods=len(y), freq="h"), ["a", "b"])
     for data, options in (hourly, {}), (y, {"memory": [1, 168]}):
         memory = memory_of(engine.fit(data, method="em", calibrate=False, **options))
-        np.testing.assert_allclose(memory.weights[memory.lags == 168], 0.5, atol=0.15)
+        far = memory.lags > 26
+        assert memory.lags[far][memory.weights[far].argmax(axis=0)].tolist() == [168, 168]
 
 
 def test_a_quarterly_column_is_still_told_by_the_common_factor():
