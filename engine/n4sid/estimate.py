@@ -9,7 +9,7 @@ from engine.data.stretches import Stretches
 from engine.models import StateSpaceModel, mean_at
 from engine.n4sid.innovations import Innovations
 from engine.n4sid.options import N4sidOptions
-from engine.n4sid.record import Record, complete_runs, has_gaps
+from engine.n4sid.record import Record, complete_runs
 from engine.n4sid.system import System
 from engine.numerics.kalman.state_space import filter_states
 from engine.progress import Monitor
@@ -32,7 +32,8 @@ class Estimate:
 class Problem:
     """All that stays the same from one system to the next."""
 
-    data: Data
+    data: Data  # with the inputs as they reach the plant
+    complete: bool  # whether no cell is missing but the inputs from before a dead time
     record: Record
     options: N4sidOptions
     monitor: Monitor
@@ -47,7 +48,7 @@ class Problem:
         model = self._model(system, start, system.steady.P + spread, inflation)
         # The full filter cannot weigh the rows of a series unequally, so then only complete rows count.
         uneven = record.weights is not None and (record.weights.rows != record.weights.peaks).any()
-        if uneven or (errors.settled and not has_gaps(self.data)):
+        if uneven or (errors.settled and self.complete):
             change_of_units = errors.rows * float(np.log(record.units[record.inputs :]).sum())
             log_likelihood = errors.log_likelihood(start, spread) - change_of_units
         else:
@@ -58,7 +59,7 @@ class Problem:
                 for peak in np.unique(peaks).tolist()
             )
         # What is spent on the starts flatters the errors, but is not carried to new data.
-        spent = system.parameters(self.options.feedthrough, record.centred) + errors.spent / 2
+        spent = system.parameters(bool(self.options.feedthrough), record.centred) + errors.spent / 2
         share = min(spent / (errors.rows * len(variances)), _MOST_SPENT)
         return Estimate(
             system, model, log_likelihood, share, float((variances / record.output_sizes**2).sum())
@@ -87,6 +88,7 @@ class Problem:
             initial_state=start,
             initial_covariance=covariance,
             inflation=inflation,
+            drifting=system.drifting,
         )
 
     def _filtered_likelihood(self, model: StateSpaceModel, runs: Stretches) -> float:

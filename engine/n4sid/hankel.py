@@ -59,6 +59,10 @@ class Factor:
         """Y_f projected on all that is known one step into the future. Later columns hold only noise."""
         return self.L[self.past.stop :, : self.past.stop + self.outputs]
 
+    def in_time_order(self) -> Array:
+        """L with its rows as in a window: (u, y) at each step."""
+        return self.L[np.argsort(_order(self.block_rows, self.inputs, self.outputs)[1:])]
+
 
 class Hankel:
     """Reads the record once, and gives the factor for any number of block rows up to `most_block_rows`.
@@ -71,12 +75,12 @@ class Hankel:
         self._span = 2 * most_block_rows
         self._monitor = monitor
         self._width = record.inputs + record.outputs
-        self._gram = self._gram_of(record.stretches, self._span)
+        self.gram = self._gram_of(record.stretches, self._span)
 
     def factor(self, block_rows: int) -> Factor:
         record, span = self._record, 2 * block_rows
         order = _order(block_rows, record.inputs, record.outputs)[0 if record.centred else 1 :]
-        gram = self._gram
+        gram = self.gram
         if span < self._span and record.weights is not None:
             gram = self._gram_of(record.stretches, span)
         elif span < self._span:
@@ -123,7 +127,7 @@ class Hankel:
 
     @cached_property
     def _triangle(self) -> Array:
-        return self._with_windows(np.zeros_like(self._gram), self._record.stretches, self._span)
+        return self._with_windows(np.zeros_like(self.gram), self._record.stretches, self._span)
 
     def _with_windows(self, upper: Array, stretches: Stretches, span: int) -> Array:
         """The R of QR after the stretches' windows are put below `upper`."""

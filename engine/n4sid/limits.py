@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from engine.data.series import Data
+import numpy as np
+
+from engine.data.series import Data, Indices
 from engine.data.stretches import Stretches
 from engine.errors import InputError
 from engine.n4sid.options import N4sidOptions
@@ -13,6 +15,7 @@ from engine.n4sid.record import find_stretches, has_gaps
 MOST_HANKEL_ROWS = 8192
 MOST_STATES = 500
 MOST_REFINED = 5000  # parameters
+MOST_DELAY = 2000  # steps over all inputs: each takes a state
 
 AUTO_BLOCK_ROWS = (2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56)
 AUTO_STATES = (*range(11), 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 64, 80, 96, 128)
@@ -30,9 +33,13 @@ class Horizons(NamedTuple):
 def check(data: Data, options: N4sidOptions) -> None:
     p, m = len(data.variables), len(data.inputs)
     block_rows = _fewest_block_rows(options, p)
+    if (delay := given_delay(options, m).max(initial=0)) and delay + 2 * block_rows >= data.steps:
+        raise InputError(f"`delay` cannot be {delay}: the longest series has only {data.steps} steps.")
+    if not m and (options.drift is True or options.focus == "simulation"):
+        raise InputError("`drift: true` and `focus: simulation` are for a plant with `inputs`, and none are named.")
     if options.states != "auto":
         _check_states(options.states, block_rows, p)
-        if options.refine:
+        if options.refine is True:
             check_refinable(options.states, m, p)
     if (rows := 2 * block_rows * (m + p)) > MOST_HANKEL_ROWS:
         raise InputError(
@@ -43,6 +50,19 @@ def check(data: Data, options: N4sidOptions) -> None:
     _check_length(data, stretches, block_rows)
     if options.variables is None:
         _check_losses(data, stretches)
+
+
+def given_delay(options: N4sidOptions, m: int) -> Indices:
+    """(m,) with zeros for `auto`."""
+    delay = 0 if options.delay == "auto" else options.delay
+    if len(steps := delay if isinstance(delay, list) else [delay] * m) != m or (delay and not m):
+        raise InputError(f"`delay` needs one number, or one for each of the `inputs`, of which there are {m}.")
+    if sum(steps) > MOST_DELAY:
+        raise InputError(
+            f"`delay` adds up to {sum(steps)} steps, and the limit is {MOST_DELAY}, since each takes a state. "
+            "Shift the inputs in the data, or sample less often."
+        )
+    return np.array(steps, dtype=np.int64)
 
 
 def check_refinable(states: int, m: int, p: int) -> None:
@@ -99,8 +119,14 @@ def memory_needed(data: Data, options: N4sidOptions) -> int:
     cells = 10 * (2 * i * (m + p)) ** 2 + 8 * len(stretches.lengths) * (d + 2)
     if m:
         cells += 3 * ((d + p) * m) ** 2 + (m + 3) * i * (d + p) ** 2 + (d + p) * i * i * p
-    if options.refine:
-        cells += 5 * min(_refined(d, m, p), MOST_REFINED) ** 2
+    searched = m > 0 and "auto" in (options.states, options.block_rows)
+    if options.refine is True:
+        cells += 8 * min(_refined(d, m, p), MOST_REFINED) ** 2
+    delay = int(given_delay(options, m).sum())
+    if searched or delay or options.drift is True:  # shifted and filtered copies, and the folded matrices
+        cells *= 4 if searched else 1
+        found = min(m * data.steps // 10, MOST_DELAY) if options.delay == "auto" else delay
+        cells += 6 * len(data.y) * (m + p) + 8 * (d + p + found) ** 2 + 500 * min(len(data.y), 1 << 15)
     if options.center == "step":
         cells += 12 * data.steps * (m + p)
     return 8 * cells + (64 << 20)

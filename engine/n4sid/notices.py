@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
 from engine.data.series import Data, listed
+from engine.n4sid.feedback import FAINT, Loop
 from engine.n4sid.hankel import Factor
 from engine.n4sid.limits import advice_on_gaps, windows_needed
 from engine.n4sid.options import N4sidOptions
@@ -13,12 +13,9 @@ from engine.n4sid.record import Record, has_gaps
 from engine.n4sid.system import System
 from engine.result import Notice
 
-# An input is no news where less than this share of its variance is left after the inputs before it.
-FAINT = 1e-6
-FEEDBACK = 0.02  # the share of an input's surprise that the last outputs must explain
 
 
-def data_notices(data: Data, record: Record, factor: Factor, options: N4sidOptions) -> Iterator[Notice]:
+def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
     i, stretches = factor.block_rows, record.stretches
     if unused := len(data.y) - int(stretches.lengths[stretches.lengths >= 2 * i].sum()):
         advice = advice_on_gaps(data) if has_gaps(data) else "Fewer `block_rows` would use more of them."
@@ -35,8 +32,6 @@ def data_notices(data: Data, record: Record, factor: Factor, options: N4sidOptio
         )
     if record.inputs:
         yield from _input_notices(data, record, factor)
-        if options.feedthrough or not options.refine:
-            yield from _feedback_notices(data, factor)
 
 
 def system_notices(system: System) -> Iterator[Notice]:
@@ -45,10 +40,10 @@ def system_notices(system: System) -> Iterator[Notice]:
             "no_dynamics",
             "The past does not help to predict the outputs, so A is 0 and the model's state is idle.",
         )
-    elif system.active < len(system.A):
+    elif system.active < (states := len(system.A) - system.drifting):
         yield Notice(
             "too_many_states",
-            f"The data show only {system.active} of the {len(system.A)} states, so the others are idle, with "
+            f"The data show only {system.active} of the {states} states, so the others are idle, with "
             f"poles at 0. Use `states: {system.active}`.",
         )
     if system.moved_radius is not None:
@@ -66,8 +61,8 @@ def refine_notices(stop_reason: str) -> Iterator[Notice]:
     elif stop_reason == "stalled":
         yield Notice(
             "not_converged",
-            "`refine` found no further step that lowers the error, as happens when a pole of the model or of "
-            "its predictor reaches the unit circle. The best model so far is returned. Try other `states`.",
+            "`refine` found no further step that lowers the error, as happens where states nearly "
+            "cancel. The best model so far is returned. Try other `states`.",
         )
 
 
@@ -91,22 +86,19 @@ def _input_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notic
         )
 
 
-def _feedback_notices(data: Data, factor: Factor) -> Iterator[Notice]:
-    """In open loop, what is new in the latest outputs tells nothing of the next inputs."""
-    m, p, past = factor.inputs, factor.outputs, factor.past
-    known = factor.L[past, : past.stop]
-    lower, failed = lapack.dpotrf(known @ known.T, lower=1)
-    if failed or factor.by_qr:  # where there is no noise, none is fed back
-        return
-    upcoming = factor.L[:m, :m]
-    explained = lapack.dtrtrs(lower, known[:, :m] @ upcoming.T, lower=1)[0] ** 2
-    surprise = (upcoming**2).sum(axis=1) - explained[:-p].sum(axis=0)
-    by_chance = (30 + 2 * p) / (factor.windows - len(known))
-    fed = (explained[-p:].sum(axis=0) > max(FEEDBACK, by_chance) * surprise) & (surprise > FAINT)
-    if fed.any():
+def loop_notices(data: Data, loop: Loop, asked: N4sidOptions, settled: N4sidOptions) -> Iterator[Notice]:
+    if loop.laws and asked.feedthrough is not True:
         yield Notice(
-            "feedback",
-            f"The input {listed([data.inputs[index] for index in np.flatnonzero(fed)])} seems to react to the "
-            "outputs, as in a control loop. That biases the response that subspace algorithms find. "
-            "`refine: true` with `feedthrough: false` corrects it.",
+            "exact_relation",
+            f"The input {listed([data.inputs[index] for index in loop.laws])} follows exactly from the outputs. That "
+            "is right for a noise-free simulation with feedthrough. If a controller set the input, the model is "
+            "that controller's inverse and not the plant: record again with steps in the set point.",
         )
+    if not loop.closed or (asked.refine is True and asked.feedthrough is False):
+        return
+    if asked.feedthrough is True or (asked.algorithm not in ("auto", "pbsid") and not settled.refine):
+        outcome = "That biases the model with these options. Leave `algorithm` and `feedthrough` on `auto`."
+    else:
+        outcome = "The fit allowed for that. The model is of the plant alone, and only as good as the loop's excitation."
+    names = listed([data.inputs[index] for index in np.flatnonzero(loop.fed_back)])
+    yield Notice("feedback", f"The input {names} seems to react to the outputs, as in a control loop. {outcome}")

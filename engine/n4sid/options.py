@@ -6,14 +6,15 @@ from pydantic import Field
 
 from engine.options import MAIN, Auto, Count, LatentOptions, Tolerance
 
-Algorithm = Literal["robust", "unbiased", "biased"]
+Algorithm = Literal["auto", "robust", "pbsid", "unbiased", "biased"]
+Steps = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class N4sidOptions(LatentOptions):
     """A state-space model of how inputs drive outputs."""
 
     method: Literal["n4sid"] = "n4sid"
-    states: Auto | Annotated[int, Field(ge=0, le=10**9)] = Field(
+    states: Auto | Steps = Field(
         "auto",
         description="The number of states: 1 or more, 0 for no dynamics, or `auto`.",
         json_schema_extra=MAIN,
@@ -24,17 +25,31 @@ class N4sidOptions(LatentOptions):
         json_schema_extra=MAIN,
     )
     algorithm: Algorithm = Field(
-        "robust",
-        description="`robust`, which copes with inputs that excite poorly; or Van Overschee and De Moor's "
-        "`unbiased` (algorithm 1) or `biased` (algorithm 2).",
+        "auto",
+        description="`robust`, which copes with inputs that excite poorly; `pbsid`, which copes with feedback; Van "
+        "Overschee and De Moor's `unbiased` (algorithm 1) or `biased` (algorithm 2); or `auto`.",
     )
-    feedthrough: bool = Field(
-        True, description="true or false: whether an input can move the outputs in the same step, through D."
+    feedthrough: Auto | bool = Field(
+        "auto",
+        description="true, false or `auto`: whether an input can move the outputs in the same step, through D.",
     )
-    refine: bool = Field(
-        False,
-        description="true or false: polish the model by minimising its one-step prediction error.",
+    delay: Auto | Steps | list[Steps] = Field(
+        "auto",
+        description="The dead time in steps: one number, one for each input, or `auto`, which looks up to a tenth "
+        "of the record.",
+    )
+    drift: Auto | bool = Field(
+        "auto", description="true, false or `auto`: give each output a random walk that the inputs do not move."
+    )
+    refine: Auto | bool = Field(
+        "auto",
+        description="true, false or `auto`: polish the model by minimising its errors, until held-out ones rise.",
         json_schema_extra=MAIN,
+    )
+    focus: Literal["auto", "prediction", "simulation"] = Field(
+        "auto",
+        description="The errors that `refine` minimises: of `prediction` one step ahead, or of `simulation`. `auto` "
+        "is `prediction`, and also tries `simulation` where `refine` is `auto`.",
     )
     stable: bool = Field(
         False, description="true or false: move any pole on or outside the unit circle to the inside."

@@ -68,6 +68,19 @@ class Record:
         """How many windows of `span` rows there are, by their series' weights."""
         return float(np.maximum(self.stretches.lengths - (span - 1), 0) @ self.peaks(self.stretches))
 
+    def in_order(self, stretches: Stretches) -> Stretches:
+        """By their content, so that the order of the series has no part in a choice among them."""
+        y, (rows, steps, lengths) = self.source.y, stretches
+        return stretches.take(np.lexsort((y[rows + lengths - 1, 0], y[rows, 0], steps)))
+
+    def spread(self, stretches: Stretches, rows: int, piece: int) -> Stretches:
+        """About so many rows, in pieces from all along the stretches."""
+        if stretches.lengths.sum() <= rows:
+            return stretches
+        pieces = self.in_order(stretches.cut(piece))
+        ends, count = np.cumsum(pieces.lengths), int(np.ceil(rows / pieces.lengths.mean()))
+        return pieces.take(np.unique(np.searchsorted(ends, np.arange(count) * ends[-1] // count, side="right")))
+
     def rows(self, stretches: Stretches, height: int | None = None) -> Array:
         """The stretches' rows end to end, in working units, then rows of zeros up to `height`."""
         return _gather(self.source, stretches, int(stretches.lengths.sum()) if height is None else height)

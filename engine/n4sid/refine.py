@@ -1,37 +1,81 @@
-"""Prediction-error refinement: Levenberg–Marquardt on log det of the one-step errors' covariance.
+"""Prediction-error refinement: Levenberg–Marquardt on log det of the errors' covariance.
 
-The unknowns are the entries of the predictor's matrix, which takes v = (x, u, y, 1) to the next state and the
-error. The damping copes with the free choice of basis. Each stretch's first state is fitted anew at every
-step, and eliminated from the normal equations.
+The damping copes with the free choice of basis. Each stretch's first state is fitted anew at every step, and
+eliminated from the normal equations. A rehearsal on part of the record finds how many steps are safe to take.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from scipy.linalg import lapack
 
 from engine.data.series import Array
 from engine.data.stretches import Stretches
-from engine.models import Model
-from engine.n4sid.derivatives import NormalEquations, normal_equations
-from engine.n4sid.estimate import Estimate, Problem
 from engine.n4sid.innovations import Innovations
-from engine.n4sid.limits import check_refinable
 from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
-from engine.n4sid.resume import resumed
+from engine.n4sid.options import N4sidOptions
 from engine.n4sid.riccati import steady_filter
-from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor, with_poles_inside
+from engine.n4sid.setup import FREE_START, Setup
+from engine.n4sid.system import LARGEST_MOVED_POLE, System, in_innovation_form, with_floor
+from engine.numerics.sensitivity import (
+    NormalEquations,
+    Run,
+    free_parameters,
+    moved_by,
+    normal_equations,
+    rows_at_once,
+)
 
-FREE_START = 1e4  # widens the prior on a first state until it has no say
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-10, 1e6
 EVENNESS = (0.03, 0.3, 3.0)
+# A slower predictor could fit a trend by its first state alone. It must forget within a tenth of the record.
+SLOWEST_PREDICTOR, MEMORIES = 0.99, 10
+SIMULATION_SLACK = 0.1  # in log variance: held-out simulations may worsen by this much before they count
+GAIN_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Refined:
-    estimate: Estimate
-    trace: list[float]  # minus the log-likelihood of the best model so far
-    stop_reason: str
+class Rehearsal:
+    steps: int | None  # after which held-out errors rose; None if they never did
+    system: System | None  # what the training rows gave
+
+
+def rehearse(setup: Setup, options: N4sidOptions) -> Rehearsal:
+    if (training := setup.training(int(options.block_rows))) is None:
+        return Rehearsal(None, None)
+
+    def held_out(system: System) -> float:
+        if options.focus == "simulation":
+            errors = setup.simulation_errors(system, setup.held_out)
+        else:
+            errors = setup.one_step_errors(system)
+        return float(np.log(errors + 1e-13).mean())
+
+    try:
+        best = last = training.system(options)
+        # Two sound estimates differ on new rows by about this much, at two standard errors.
+        chance = 2 + 4 * np.sqrt(best.parameters(bool(options.feedthrough), True) / 3)
+        slack = chance / (setup.held_out.lengths.sum() * len(best.C))
+        slack = max(slack, SIMULATION_SLACK) if options.focus == "simulation" else slack
+        descent, lowest, steps = Descent(training, training.sample, best, options), held_out(best), 0
+        for step, last in enumerate(islice(descent, options.max_iterations), 1):
+            if (loss := held_out(last)) < lowest:
+                best, lowest, steps = last, loss, step
+            elif not loss < lowest + slack:
+                return Rehearsal(steps, descent.finished(best) if steps else best)
+        return Rehearsal(None, descent.finished(last))
+    except np.linalg.LinAlgError:
+        return Rehearsal(None, None)
+
+
+def refined(setup: Setup, start: System, options: N4sidOptions, steps: int | None) -> System:
+    """After that many steps on the setup's sample, or after as many as gain."""
+    descent, best = Descent(setup, setup.sample, start, options), start
+    for system in islice(descent, options.max_iterations if steps is None else steps):
+        best = system if descent.sound else best
+    return start if best is start else descent.finished(best)
 
 
 @dataclass(frozen=True)
@@ -42,36 +86,72 @@ class _Point:
     loss: float
 
 
-def refine(problem: Problem, start: Estimate, span: int, model: Model | None) -> Refined:
-    """The likeliest model along the way, among those whose mean square error is no worse than the start's."""
-    record, options = problem.record, problem.options
-    check_refinable(len(start.system.A), record.inputs, record.outputs)
-    best = resumed(problem, model, start) or start
-    descent = _Descent(problem, record.stretches.take(record.stretches.lengths >= span), best.system)
-    found, trace = best, [-best.log_likelihood]
-    for iteration in range(options.max_iterations):
-        problem.monitor.report("refining", iteration=iteration, objective=trace[-1])
-        while reason := descent.step():
-            if found.error <= start.error or not descent.even_out():
-                return Refined(best, trace, reason)
-        found = problem.estimate(descent.system_with_noise())
-        if found.log_likelihood > best.log_likelihood and found.error <= start.error:
-            best = found
-        trace.append(-best.log_likelihood)
-    return Refined(best, trace, "max_iterations")
+class Descent:
+    """Yields a better system at each step. Its noise is out of date until it is `finished`."""
 
-
-class _Descent:
-    def __init__(self, problem: Problem, stretches: Stretches, system: System):
-        self._problem, self._record, self._stretches = problem, problem.record, stretches
-        self._prior = FREE_START * system.state_covariance
-        self._damping = FIRST_DAMPING
-        allowed = LARGEST_MOVED_POLE if problem.options.stable else np.inf
-        self._largest_pole = max(allowed, spectral_radius(system.A))
-        self._evenness, self._added = iter(EVENNESS), np.zeros((len(system.C), len(system.C)))
+    def __init__(
+        self, setup: Setup, stretches: Stretches, system: System, options: N4sidOptions, gain_only: bool = False
+    ):
+        self._setup, self._record, self._options, self._start = setup, setup.record, options, system
+        self._stretches = stretches.take(stretches.lengths >= min(2 * int(options.block_rows), stretches.lengths.max()))
+        self._prior, self._damping = FREE_START * system.state_covariance, FIRST_DAMPING
+        self._simulating = options.focus == "simulation" and not gain_only
+        (p, d), m = system.C.shape, self._record.inputs
+        own = d - system.drifting
+        self._free = free_parameters(d, m, p, bool(options.feedthrough), self._record.centred, system.drifting)
+        if gain_only:
+            self._free[:, : d + m] = self._free[:, -1] = False
+        if self._simulating:  # any drift is still followed, or it would reach the gain
+            self._free[:own, d + m : -1] = False
+            A, K = system.A.copy(), system.steady.K.copy()
+            A[:own, own:] = K[:own] = 0
+            system = replace(system, A=A, steady=replace(system.steady, K=K))
+        self._largest_pole = max(LARGEST_MOVED_POLE if options.stable else np.inf, spectral_radius(system.A))
+        radius = _predictor_radius(system)
+        usual = min(SLOWEST_PREDICTOR, max(1 - MEMORIES / self._stretches.lengths.sum(), 0.5))
+        self._slowest = max(1.0 if self._simulating else usual, (1 + 3 * radius) / 4, radius)
+        self._evenness, self._added = iter(EVENNESS), np.zeros((p, p))
         self._point = self._weighted(self._at(system))
+        self._first_error = self._error
+        self._blocked = False
+        self.stop_reason = "max_iterations"
 
-    def even_out(self) -> bool:
+    def __iter__(self) -> Iterator[System]:
+        while True:
+            while reason := self._step():
+                if self.sound or not self._even_out():
+                    self.stop_reason = reason
+                    return
+            yield self._point.system
+
+    @property
+    def sound(self) -> bool:
+        """Whether the standardised mean square error is no higher than at the start."""
+        return self._simulating or self._error <= self._first_error
+
+    @property
+    def objective(self) -> float:
+        """Minus the log-likelihood of the errors as white noise, in working units and but for a constant."""
+        return self._point.loss * self._point.errors.rows / 2
+
+    def finished(self, system: System) -> System:
+        """In innovation form. A system that was fitted to simulate first gets the gain that predicts best."""
+        if self._simulating:
+            steady = steady_filter(system.A, system.C, self._start.noise)
+            last = system = replace(system, steady=steady)
+            descent = Descent(self._setup, self._stretches, system, self._options, gain_only=True)
+            for last in islice(descent, GAIN_STEPS):  # noqa: B007
+                pass
+            return descent.finished(last)
+        same = system is self._point.system
+        errors = self._point.errors if same else Innovations(system, self._record, self._stretches, self._prior)
+        return in_innovation_form(system, errors.covariance * errors.optimism(), self._record.output_sizes)
+
+    @property
+    def _error(self) -> float:
+        return float((self._point.errors.covariance.diagonal() / self._record.output_sizes**2).mean())
+
+    def _even_out(self) -> bool:
         """Weigh the outputs more evenly from now on, unless they already are.
 
         Where errors are nearly collinear, log det trades their size for a smaller gap between them. A
@@ -79,75 +159,73 @@ class _Descent:
         """
         if not (evenness := next(self._evenness, 0)):
             return False
-        squares = self._record.output_sizes**2
-        self._added = np.diag(
-            evenness * (self._point.errors.covariance.diagonal() / squares).mean() * squares
-        )
+        self._added = np.diag(evenness * self._error * self._record.output_sizes**2)
         self._point, self._damping = self._weighted(self._at(self._point.system)), FIRST_DAMPING
         return True
 
-    def system_with_noise(self) -> System:
-        """The present system in innovation form: w = K e and v = e."""
-        system, errors = self._point.system, self._point.errors
-        mixing = np.vstack([system.steady.K, np.eye(len(system.C))])
-        noise = mixing @ (errors.covariance * errors.optimism()) @ mixing.T
-        noise = with_floor(
-            (noise + noise.T) / 2, np.append(np.ones(len(system.A)), self._record.output_sizes)
-        )
-        return replace(system, noise=noise, steady=steady_filter(system.A, system.C, noise))
-
-    def step(self) -> str | None:
+    def _step(self) -> str | None:
         """Lower the loss, or say why the descent ends."""
-        point, options = self._point, self._problem.options
-        equations = normal_equations(self._problem, self._stretches, point.errors, self._prior)
-        enough = options.tolerance * point.errors.rows * self._record.outputs
+        point = self._point
+        equations = normal_equations(point.errors.predictor, self._runs(), self._free, cholesky(self._prior))
+        enough = self._options.tolerance * point.errors.rows * self._record.outputs
         while self._damping <= MOST_DAMPING:
-            self._problem.monitor.check_deadline()
+            self._setup.monitor.check_deadline()
             change = _damped_step(equations, self._damping)
             if change is not None:
                 if -2 * equations.gradient @ change - change @ equations.matrix @ change < enough:
-                    return "optimal" if self._damping <= FIRST_DAMPING else "stalled"
-                moved = self._try(point.errors.predictor + equations.as_predictor(change))
+                    break
+                moved = self._try(equations.as_parameters(change))
                 if moved is not None and moved.loss < point.loss:
                     self._point = self._weighted(moved)
                     self._damping = max(self._damping / 8, LEAST_DAMPING)
                     return None
             self._damping *= 4
-        return "stalled"
+        return "optimal" if self._damping <= FIRST_DAMPING or self._blocked else "stalled"
 
-    def _try(self, predictor: Array) -> _Point | None:
-        """The point for a predictor with whitened errors, if it is allowed."""
-        old, d, m = self._point.system, len(self._point.system.A), self._record.inputs
-        if not np.isfinite(predictor).all():
+    def _runs(self) -> Iterator[Run]:
+        errors, record = self._point.errors, self._record
+        most = rows_at_once(errors.predictor, len(self._prior))
+
+        def pieces(stretch: Stretches) -> Iterator[tuple[Array, Array | None]]:
+            for piece in stretch.batches(1, most):
+                self._setup.monitor.check_deadline()
+                yield record.rows(piece), record.row_weights(piece)
+
+        for index, start in enumerate(errors.starts):
+            yield Run(start, errors.peaks[index], pieces(self._stretches.take(slice(index, index + 1))))
+
+    def _try(self, change: Array) -> _Point | None:
+        """The point after that change, if it is allowed."""
+        if not np.isfinite(change).all():
             return None
-        if spectral_radius(predictor[:d, :d]) > LARGEST_MOVED_POLE:
-            predictor[:d, :d] = with_poles_inside(predictor[:d, :d])
-        error, K = old.steady.root @ predictor[d:], predictor[:d, d + m : -1]
-        state = predictor[:d] - K @ error
-        system = replace(
-            old,
-            A=state[:, :d],
-            B=state[:, d : d + m],
-            C=-error[:, :d],
-            D=0.0 - error[:, d : d + m],
-            intercept=state[:, -1].copy(),
-            offset=-error[:, -1],
-            steady=replace(old.steady, K=K),
-        )
+        old = self._point.system
+        added = moved_by(change, old.steady.root)
+        steady = replace(old.steady, K=old.steady.K + added.pop("K"))
+        moved: dict = {name: getattr(old, name) + part for name, part in added.items()}
+        system = replace(old, steady=steady, **moved)
         try:
-            return self._at(system) if spectral_radius(system.A) <= self._largest_pole else None
+            too_large = self._largest_pole < np.inf and spectral_radius(system.A) > self._largest_pole
+            if too_large or _predictor_radius(system) > self._slowest:
+                self._blocked = True
+                return None
+            return self._at(system)
         except np.linalg.LinAlgError:
             return None
 
     def _at(self, system: System) -> _Point:
         errors = Innovations(system, self._record, self._stretches, self._prior)
-        root = cholesky(with_floor(errors.covariance + self._added, self._record.output_sizes))
+        covariance = np.diag(errors.covariance.diagonal()) if self._simulating else errors.covariance
+        root = cholesky(with_floor(covariance + self._added, self._record.output_sizes))
         return _Point(system, errors, root, log_determinant(root))
 
     def _weighted(self, point: _Point) -> _Point:
         """Whiten the errors by their own covariance: their sum of squares then has the loss's gradient."""
         steady = replace(point.system.steady, root=point.root)
         return self._at(replace(point.system, steady=steady))
+
+
+def _predictor_radius(system: System) -> float:
+    return spectral_radius(system.A - system.steady.K @ system.C)
 
 
 def _damped_step(equations: NormalEquations, damping: float) -> Array | None:

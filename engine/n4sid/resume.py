@@ -10,15 +10,16 @@ from engine.n4sid.linear import least_squares, observability, spectral_radius
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor
 
+from engine.numerics.dead_time import delay_of, unfolded
+
 
 def resumed(problem: Problem, model: Model | None, fresh: Estimate) -> Estimate | None:
     """The model on these data, if it has the `fresh` estimate's shape, obeys the options and predicts better."""
     options, d = problem.options, len(fresh.system.A)
-    if (
-        not isinstance(model, StateSpaceModel)
-        or model.K is None
-        or not len(model.A) == fresh.system.active == d
-    ):
+    if not isinstance(model, StateSpaceModel) or model.K is None or delay_of(model).tolist() != options.delay:
+        return None
+    model, drifting = unfolded(model), fresh.system.drifting
+    if not len(model.A) == fresh.system.active + drifting == d or model.drifting != drifting:
         return None
     if model.preparation is None or model.preparation.center != options.center:
         return None

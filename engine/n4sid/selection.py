@@ -1,213 +1,202 @@
-"""Choosing `states` and `block_rows` by how well each candidate predicts the training data.
+"""Settling every `auto`: the candidates that are worth a final, by algorithm, dead time, drift and refinement."""
 
-The BIC of the one-step errors sets the most states. Simulation errors are too correlated in time for that:
-more states nearly always lower them. They do decide among the candidates that remain, by the product of the
-one-step and the simulation error variances.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
-from engine.data.series import Array
-from engine.data.stretches import Stretches
-from engine.errors import FitError
-from engine.n4sid.hankel import Hankel
-from engine.n4sid.innovations import Innovations
-from engine.n4sid.limits import AUTO_STATES, block_rows_to_try
-from engine.n4sid.linear import cholesky, log_determinant, spectral_radius
+from engine.data.series import Indices
+from engine.errors import FitError, InputError
+from engine.n4sid.delays import find_delays
+from engine.n4sid.feedback import Loop, loop_in, loop_in_rows, refuse_unexcited
+from engine.n4sid.final import Final, by_bic
+from engine.n4sid.limits import MOST_DELAY, block_rows_to_try, given_delay
+from engine.n4sid.linear import observability
 from engine.n4sid.options import N4sidOptions
-from engine.n4sid.record import Record
-from engine.n4sid.subspace import Subspace, find_subspace, identify
-from engine.n4sid.system import System, with_floor
-from engine.numerics import threads
-from engine.progress import Monitor
+from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders, lowest
+from engine.n4sid.refine import refined, rehearse
+from engine.n4sid.setup import Setup
 from engine.result import Candidate
 
-CRITERION = (
-    "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole. For the finalists, the "
-    "log variance of the simulation errors is added, and the sums are shifted to start at the lowest BIC."
-)
-SAMPLE_ROWS = 1 << 14  # a longer record is scored on pieces spread along it
-SAMPLE_PIECE = 1 << 12
-PATIENCE = 3  # after this many orders with no gain, only the longest horizon is tried
-ALWAYS_TRIED = 40  # states; more are tried only while they gain
-CLOSE = 0.1  # a smaller model is a finalist if its BIC is this near the lowest: a tenth of the variance
-LEAST_PRICE = 3.0
+AUTO_STEPS = 25  # of a refinement that nobody asked for
+# Multiplications in one step of refinement: up to which every order is refined, and up to which any is.
+CHEAP, AFFORDABLE = 2e7, 2e8
+MOST_REFINED_STATES = 8
+NUDGES = 4  # steps by which a dead time may move from its first guess
+RESPONSE_STEPS = 30
 
 
 @dataclass(frozen=True)
 class Choice:
-    system: System
-    subspace: Subspace
-    states: int  # 0 for no dynamics, where the system has one idle state
+    setup: Setup
+    options: N4sidOptions  # with nothing left on `auto`
+    loop: Loop | None  # None without inputs
     path: tuple[Candidate, ...] | None = None
 
 
-@dataclass(frozen=True)
-class _Trial:
-    states: int
-    block_rows: int
-    system: System
-    bic: float
-    one_step: Array  # (p,) error variances
+def choose(plain: Setup, options: N4sidOptions, usual: list[int]) -> Choice:
+    """`plain` has no delay and no drift."""
+    m, p = plain.record.inputs, plain.record.outputs
+    sized = options.states != "auto" and options.block_rows != "auto"
+    delay, drift = given_delay(options, m), options.drift is True
+    setup = plain.varied(delay, drift, plain.longest) if drift or delay.any() else plain
+    if not setup.holds(usual[0]):
+        raise InputError(f"A `delay` of {delay.max()} steps leaves too few rows. Use a smaller one, or more data.")
+    loop = None
+    if m:
+        loop = loop_in(plain.hankel.gram, m, p) if sized else loop_in_rows(plain.record, plain.sample)
+        if options.feedthrough is not True:
+            refuse_unexcited(loop, plain.data.inputs)
+    defaults = {"algorithm": "robust", "feedthrough": True, "refine": False, "focus": "prediction", "drift": False}
+    settled = {name: value for name, value in defaults.items() if getattr(options, name) == "auto"}
+    simplest = options.model_copy(update={**settled, "delay": delay.tolist()})
+    if sized and not (loop and loop.closed and {"algorithm", "feedthrough"} & settled.keys()):
+        return Choice(setup, simplest, loop)
+    if loop is None:
+        chosen, path = by_bic(_usable(Judge(0, True).search(setup, simplest, usual)))
+        return Choice(setup, chosen.options, None, path)
+    if sized:  # only what a loop demands is chosen
+        options = simplest.model_copy(update={"algorithm": options.algorithm, "feedthrough": options.feedthrough})
+    chosen, path = _Search(plain, setup, options, simplest, loop).best()
+    return Choice(chosen.setup, chosen.options, loop, path)
 
 
-def choose(record: Record, options: N4sidOptions, monitor: Monitor) -> Choice:
-    usual, longest = block_rows_to_try(record.windows, record.inputs, record.outputs, options)
-    monitor.report("factoring the data")
-    with threads.threaded_blas(longest * (record.inputs + record.outputs) >= threads.LARGE_MATRIX):
-        hankel = Hankel(record, longest, monitor)
-        subspaces = {i: find_subspace(hankel.factor(i), options.algorithm) for i in {*usual, longest}}
-    if options.states == "auto" or options.block_rows == "auto":
-        return _Search(record, subspaces, options, monitor).best(usual, longest)
-    subspace = subspaces[options.block_rows]
-    return Choice(identify(subspace, options.states, options, record.output_sizes), subspace, options.states)
+def _usable(trials: list[Trial]) -> list[Trial]:
+    if not trials:
+        raise FitError("No candidate gave a usable model. Try fewer `states` or another `algorithm`.")
+    return trials
 
 
 class _Search:
-    def __init__(
-        self, record: Record, subspaces: dict[int, Subspace], options: N4sidOptions, monitor: Monitor
-    ):
-        self._record, self._subspaces, self._options, self._monitor = record, subspaces, options, monitor
-        self._sample = _sample(record, span=2 * min(subspaces))
-        y, weights = record.rows(self._sample)[:, record.inputs :], record.row_weights(self._sample)
-        self._variances = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
-        self._varies = self._variances > 0
+    def __init__(self, plain: Setup, given: Setup, asked: N4sidOptions, simplest: N4sidOptions, loop: Loop):
+        self._plain, self._given, self._asked, self._loop = plain, given, asked, loop
+        self._base = simplest.model_copy(update={"refine": False, "focus": "prediction"})
+        if asked.feedthrough == "auto":
+            self._base = self._base.model_copy(update={"feedthrough": loop.direct and not loop.closed})
+        self._guess = given.delay
+        if asked.delay == "auto":
+            self._guess = find_delays(plain.record, plain.data.steps, first_lag=int(loop.closed))
+        nudged = NUDGES if asked.delay == "auto" and self._guess.any() else 0
+        self._judge = Judge(int(self._guess.max()) + nudged, doubts_growth=not loop.closed)
+        # Whoever gives `states` expects no others, unless they gain clearly.
+        self._margin = 0.0 if asked.states == "auto" else CLOSE
+        self._final = Final(self._judge, loop.closed)
 
-    def best(self, usual: list[int], longest: int) -> Choice:
-        orders = AUTO_STATES if self._options.states == "auto" else (self._options.states,)
-        by_order = self._try_orders(orders, usual)
-        if longest > usual[-1]:
-            high = [states for states in orders if states >= usual[-1] // 2]
-            if _lowest(self._try_orders(high, [longest])) < _lowest(by_order) - CLOSE:
-                by_order += self._try_orders(orders, [longest])
-        if not by_order:
-            raise FitError("No candidate gave a usable model. Try fewer `states` or another `algorithm`.")
-        return self._final(by_order)
+    def best(self) -> tuple[Trial, tuple[Candidate, ...]]:
+        pool = _usable(self._candidates(self._given))
+        if self._asked.delay == "auto" and self._guess.any():
+            delayed = self._with_delay()
+            pool += delayed if lowest(delayed) < lowest(pool) - self._margin else []
+        if self._asked.feedthrough == "auto" and self._loop.closed and self._acts_at_once(leader(pool)):
+            self._base = self._base.model_copy(update={"feedthrough": True})
+            pool += self._candidates(leader(pool).setup)
+        if self._asked.drift == "auto" and (top := leader(pool)).states:
+            drifting = self._candidates(self._setup(top.setup.delay, True), max(top.states, 2))
+            pool += drifting if lowest(drifting) < lowest(pool) + CLOSE - 2 * self._margin else []
+        if self._asked.refine == "auto" and self._asked.focus == "auto" and not leader(pool).setup.drift:
+            starts = dict.fromkeys([leader(pool), self._final.choose(pool)[0]])
+            steady = [t for t in starts if self._work(t) <= AFFORDABLE and t.states and not t.setup.drift]
+            pool += [t for start in steady if (t := self._refined(start, "simulation"))]
+        return self._final.choose(pool)
 
-    def _final(self, by_order: list[list[_Trial]]) -> Choice:
-        leaders = [min(trials, key=lambda trial: trial.bic) for trials in by_order]
-        top = min(leaders, key=lambda trial: trial.bic)
-        for margin in CLOSE, np.inf:  # if no close one can simulate, all the smaller ones get their chance
-            finalists = [
-                trial
-                for trial in chain.from_iterable(by_order)
-                if trial.states == top.states or (trial.states < top.states and trial.bic < top.bic + margin)
-            ]
-            simulations = [self._simulation(trial) for trial in finalists]
-            if not self._record.inputs or any(self._log_error(errors) < 0 for errors in simulations):
-                break
-        scores = np.array([t.bic + self._log_error(s) for t, s in zip(finalists, simulations, strict=True)])
-        losses, best = top.bic + (scores - scores.min()), int(scores.argmin())
+    def _setup(self, delay: Indices, drift: bool) -> Setup:
+        setup = self._plain.varied(delay, drift, self._plain.longest)
+        setup.longest = self._horizons(setup)[-1]
+        return setup
 
-        path = [self._row(*row) for row in zip(finalists, losses.tolist(), simulations, strict=True)]
-        path[best] = replace(path[best], chosen=True)
-        shown = {trial.states for trial in finalists}
-        path += [self._row(t, t.bic, self._simulation(t)) for t in leaders if t.states not in shown]
-        path.sort(key=lambda row: (row.states, row.block_rows))
-        chosen = finalists[best]
-        return Choice(chosen.system, self._subspaces[chosen.block_rows], chosen.states, tuple(path))
+    def _horizons(self, setup: Setup) -> list[int]:
+        record = setup.record
+        return block_rows_to_try(record.windows, record.inputs, record.outputs, self._asked).usual
 
-    def _try_orders(self, orders: Sequence[int], block_rows: list[int]) -> list[list[_Trial]]:
-        """The usable candidates of each order. High orders are always sampled: a long delay needs one."""
-        by_order, lowest, misses = [], np.inf, 0
-        for index, states in enumerate(orders):
-            if misses >= PATIENCE and states > ALWAYS_TRIED:
-                break
-            self._monitor.report("choosing states and block rows", index / len(orders))
-            usable = [i for i in block_rows if self._can_hold(i, states)]
-            trials = self._try(states, usable[-1:])
-            if misses < PATIENCE or any(trial.bic < lowest for trial in trials):
-                trials = self._try(states, usable[:-1]) + trials
-            bic = _lowest([trials])
-            lowest, misses = (bic, 0) if bic < lowest else (lowest, misses + 1)
-            if trials:
-                by_order.append(trials)
-        return by_order
+    def _candidates(self, setup: Setup, most: int | None = None) -> list[Trial]:
+        """Each algorithm's finalists on this setup, and their refinements."""
+        base = self._base.model_copy(update={"delay": setup.delay.tolist(), "drift": setup.drift})
+        found: list[Trial] = []
+        for algorithm in ["robust", "pbsid"] if self._asked.algorithm == "auto" else [self._asked.algorithm]:
+            options = base.model_copy(update={"algorithm": algorithm})
+            if trials := self._judge.search(setup, options, self._horizons(setup), most):
+                found += self._final.finalists(trials)
+                most = most or max(2 * leader(trials).states, MOST_REFINED_STATES)
+        if not found or self._asked.refine is False:
+            return found
+        polished = self._ladder(found)
+        return polished if self._asked.refine is True and polished else found + polished
 
-    def _can_hold(self, block_rows: int, states: int) -> bool:
-        if self._options.states != "auto":
-            return True
-        return states <= min((block_rows - 1) * self._record.outputs, self._subspaces[block_rows].rank)
+    def _ladder(self, trials: list[Trial]) -> list[Trial]:
+        """Refinement often lets a smaller model win, so the orders are refined from the smallest."""
+        top, found, misses = leader(trials), list[Trial](), 0
+        focus = "prediction" if self._asked.focus == "auto" else self._asked.focus
+        for start in leaders([t for t in trials if 0 < t.states <= top.states]):
+            cheap = self._work(start) <= CHEAP and start.states <= MOST_REFINED_STATES and misses < 2
+            wanted = start.states == top.states and (
+                self._asked.refine is True or (self._work(start) <= AFFORDABLE and lowest(found) > top.bic)
+            )
+            if (cheap or wanted) and (trial := self._refined(start, focus)):
+                misses = 0 if trial.bic < lowest(found) else misses + 1
+                found.append(trial)
+        return found
 
-    def _try(self, states: int, block_rows: list[int]) -> list[_Trial]:
-        record, trials = self._record, []
-        for i in block_rows:
-            self._monitor.check_deadline()
-            try:
-                system = identify(self._subspaces[i], states, self._options, record.output_sizes)
-                errors = Innovations(system, record, self._sample, system.state_covariance)
-                # Twice: a fitted start lowers the error here by as much as it raises it on new data.
-                root = cholesky(with_floor(errors.covariance * errors.optimism() ** 2, record.output_sizes))
-            except np.linalg.LinAlgError:
-                continue
-            # The usual log(rows) for one output. With many, it would price out states that predict well.
-            price = max(LEAST_PRICE, np.log(errors.rows / record.outputs))
-            parameters = system.parameters(self._options.feedthrough, record.centred)
-            bic = float(log_determinant(root) + price * parameters / errors.rows) / record.outputs
-            if np.isfinite(bic):
-                trials.append(_Trial(states, i, system, bic + _doubt(system), errors.covariance.diagonal()))
-        return trials
-
-    def _simulation(self, trial: _Trial) -> Array | None:
-        """(p,) error variances of a free run. None without inputs, or where the run overflows."""
-        if not self._record.inputs:
-            return None
-        system = trial.system.free_running()
+    def _refined(self, start: Trial, focus: str, rehearsed: bool = True) -> Trial | None:
+        asked, setup = self._asked, start.setup
+        steps = asked.max_iterations if asked.refine is True else min(asked.max_iterations, AUTO_STEPS)
+        options = start.options.model_copy(update={"refine": True, "focus": focus, "max_iterations": steps})
+        setup.monitor.report("refining the candidates")
         try:
-            errors = Innovations(system, self._record, self._sample, system.state_covariance)
+            first = setup.system(options) if start.options.refine else start.system
+            if asked.refine == "auto" and start.one_step.max() < 1e-10:  # there is no noise to fit
+                return None
+            rehearsal = rehearse(setup, options) if rehearsed else None
+            system = refined(setup, first, options, rehearsal and rehearsal.steps)
         except np.linalg.LinAlgError:
             return None
-        variances = errors.covariance.diagonal()
-        return variances if np.isfinite(variances).all() else None
-
-    def _log_error(self, simulation: Array | None) -> float:
-        """Simulations that do worse than the mean tie, so that an unstable plant is judged one step ahead."""
-        if simulation is None or not self._varies.any():
-            return 0.0
-        return float(np.log(np.clip(self._shares(simulation), 1e-13, 1)).mean())
-
-    def _shares(self, errors: Array) -> Array:
-        return np.maximum(errors[self._varies], 0) / self._variances[self._varies]
-
-    def _fit_percent(self, errors: Array | None) -> float | None:
-        if errors is None or not self._varies.any():
+        if system is first and asked.refine == "auto":
             return None
-        percent = float(100 * (1 - np.sqrt(self._shares(errors)).mean()))
-        return percent if np.isfinite(percent) else None
+        trial = self._judge.trial(setup, options, system)
+        return trial and replace(trial, rehearsed=rehearsal and rehearsal.system)
 
-    def _row(self, trial: _Trial, loss: float, simulation: Array | None) -> Candidate:
-        return Candidate(
-            loss=loss,
-            states=trial.states,
-            block_rows=trial.block_rows,
-            one_step_fit=self._fit_percent(trial.one_step),
-            simulation_fit=self._fit_percent(simulation),
-        )
+    def _work(self, trial: Trial) -> float:
+        (p, d), m = trial.system.C.shape, trial.setup.record.inputs
+        sample = trial.setup.sample.lengths
+        return float(sample.sum() + 300 * len(sample)) * p * (d * (d + m + p + 1)) ** 2
 
+    def _with_delay(self) -> list[Trial]:
+        """Candidates at the first guess, and at the best dead time near it."""
+        if not (found := self._candidates(self._setup(self._guess, self._given.drift), 2 * MOST_REFINED_STATES)):
+            return found
+        best = first = leader(found)
+        for column in np.flatnonzero(self._guess) if first.states else ():
+            for step in -1, 1:
+                before = best
+                for _ in range(NUDGES):
+                    if (moved := self._nudged(best, column, step)) is None or moved.bic >= best.bic:
+                        break
+                    best = moved
+                if best is not before:
+                    break
+        if best is not first and best.setup.delay.any():
+            found += self._candidates(self._setup(best.setup.delay, self._given.drift), first.states + 1)
+        return found
 
-def _lowest(by_order: list[list[_Trial]]) -> float:
-    return min((trial.bic for trial in chain.from_iterable(by_order)), default=np.inf)
+    def _nudged(self, trial: Trial, column: int, step: int) -> Trial | None:
+        delay = trial.setup.delay.copy()
+        delay[column] += step
+        setup = self._plain.varied(delay, trial.setup.drift, int(trial.options.block_rows))
+        if delay[column] < 0 or delay.sum() > MOST_DELAY or not setup.holds(setup.longest):
+            return None
+        # A state may have stood in for the step that the dead time lacked, or had too many.
+        spare = self._asked.states == "auto" and trial.states > 1
+        found = []
+        for states in [trial.states, trial.states - 1] if spare else [trial.states]:
+            options = trial.options.model_copy(update={"delay": delay.tolist(), "states": states, "refine": False})
+            start = self._judge.trial(setup, options)
+            if start and self._asked.refine is not False and self._work(start) <= CHEAP:
+                start = self._refined(start, "prediction", rehearsed=False) or start
+            found += [start] if start else []
+        return leader(found) if found else None
 
-
-def _doubt(system: System) -> float:
-    """A spurious unstable pole costs nothing one step ahead and ruins forecasts, so it must gain clearly."""
-    return min(CLOSE, 10 * float(np.log(max(spectral_radius(system.A), 1.0))))
-
-
-def _sample(record: Record, span: int) -> Stretches:
-    """The rows on which candidates are scored. The order of the series has no part in it."""
-    stretches = record.stretches.take(record.stretches.lengths >= span)
-    if stretches.lengths.sum() <= SAMPLE_ROWS:
-        return stretches
-    pieces = stretches.cut(SAMPLE_PIECE)
-    y = record.source.y
-    pieces = pieces.take(
-        np.lexsort((y[pieces.rows + pieces.lengths - 1, 0], y[pieces.rows, 0], pieces.steps))
-    )
-    ends = np.cumsum(pieces.lengths)
-    count = int(np.ceil(SAMPLE_ROWS / pieces.lengths.mean()))
-    return pieces.take(np.unique(np.searchsorted(ends, np.arange(count) * ends[-1] // count, side="right")))
+    def _acts_at_once(self, trial: Trial) -> bool:
+        """Whether inputs move the outputs within the step the way that they do later. A controller does the opposite."""
+        system, loop = trial.system, self._loop
+        response = observability(system.A, system.C, RESPONSE_STEPS).sum(axis=0) @ system.B
+        agreement = (loop.same_step * response).sum(axis=0)
+        strong = np.abs(loop.same_step).max(axis=0) > 3 / np.sqrt(trial.setup.sample.lengths.sum())
+        return loop.direct and bool((agreement > 0)[loop.fed_back & strong].all())

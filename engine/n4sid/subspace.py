@@ -1,4 +1,4 @@
-"""From the Hankel factor to a system: the `robust`, `unbiased` and `biased` algorithms.
+"""From the Hankel factor to a system: the `robust`, `unbiased` and `biased` algorithms, and the way to `pbsid`.
 
 Every matrix of data is held by its coordinates in the factor's orthonormal basis, so a projection is a
 choice of columns. Z_i is Y_f projected on (U_f, U_p, Y_p), and O_i is the part of it due to the past.
@@ -13,7 +13,8 @@ from engine.data.series import Array
 from engine.n4sid.hankel import Factor
 from engine.n4sid.input_matrices import fit_input_matrices
 from engine.n4sid.linear import divide_by_lower, least_squares, pseudo_inverse, spectral_radius, spectrum
-from engine.n4sid.options import Algorithm, N4sidOptions
+from engine.n4sid.options import N4sidOptions
+from engine.n4sid.pbsid import Predictor, long_predictor, regress
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import System, with_constants, with_floor, with_poles_inside
 
@@ -26,6 +27,7 @@ class Subspace:
     directions: Array  # (i·p, i·p) the left singular vectors, strongest first
     singular_values: Array
     rank: int  # how many of them stand above rounding error
+    predictor: Predictor | None = None  # for `pbsid`
 
     def observability(self, states: int, active: int) -> Array:
         """Γ_i = U₁ Σ₁^½, with zero columns for idle states."""
@@ -45,9 +47,14 @@ class _Regression:
     AC: Array  # (d + p, d)
 
 
-def find_subspace(factor: Factor, algorithm: Algorithm) -> Subspace:
-    # O_i, from which `robust` projects U_f out.
-    predicted = factor.future_outputs[:, factor.past] if algorithm == "robust" else _oblique(factor, shift=0)
+def find_subspace(factor: Factor, options: N4sidOptions) -> Subspace:
+    predictor = long_predictor(factor, bool(options.feedthrough)) if options.algorithm == "pbsid" else None
+    if predictor:
+        predicted = predictor.now
+    elif options.algorithm == "robust":  # O_i, with U_f projected out
+        predicted = factor.future_outputs[:, factor.past]
+    else:
+        predicted = _oblique(factor, shift=0)
     if factor.by_qr:
         directions, values, _ = linalg.svd(predicted, full_matrices=False, lapack_driver="gesvd")
         rounding = 1e-11
@@ -55,30 +62,33 @@ def find_subspace(factor: Factor, algorithm: Algorithm) -> Subspace:
         squares, directions = spectrum(predicted @ predicted.T)
         directions, values = directions[:, ::-1], np.sqrt(squares[::-1])
         rounding = max(1e-11, 1e-7 * values[0])
-    return Subspace(factor, directions, values, int(np.count_nonzero(values > rounding)))
+    return Subspace(factor, directions, values, int(np.count_nonzero(values > rounding)), predictor)
 
 
 def identify(subspace: Subspace, states: int, options: N4sidOptions, sizes: Array) -> System:
     """The system of that order, for outputs whose spreads are `sizes`. Order 0 has one idle state."""
     factor, d, active = subspace.factor, max(states, 1), min(states, subspace.rank)
-    biased = options.algorithm == "biased"
-
-    # 1. A and C, by regression between two consecutive state sequences.
     Gamma = subspace.observability(d, active)
-    regression = _regress_biased(factor, Gamma, options) if biased else _regress(factor, Gamma)
-    A, C = regression.AC[:d], regression.AC[d:]
-    radius = spectral_radius(A) if options.stable else 0.0
-    if moved := radius > 1 - 1e-9:
-        A = with_poles_inside(A)
-    AC = np.concatenate([A, C])
-    residuals = regression.targets - AC @ regression.states
-
-    # 2. B and D, from what is left.
-    if biased:
-        BD, residuals = _take_off_present_inputs(factor, residuals, d, options.feedthrough)
+    if subspace.predictor:
+        whole, residuals, sequence = regress(subspace.predictor, pseudo_inverse(Gamma), bool(options.feedthrough))
+        AC, BD = whole[:, :d].copy(), whole[:, d:]
+        radius = _stabilise(AC, options)
+        residuals += (whole[:, :d] - AC) @ sequence
     else:
-        BD = fit_input_matrices(factor, Gamma, AC, options)
-        residuals = residuals[:, factor.past.start :]
+        # 1. A and C, by regression between two consecutive state sequences.
+        biased = options.algorithm == "biased"
+        regression = _regress_biased(factor, Gamma, options) if biased else _regress(factor, Gamma)
+        AC, sequence = np.ascontiguousarray(regression.AC), regression.states
+        radius = _stabilise(AC, options)
+        residuals = regression.targets - AC @ sequence
+
+        # 2. B and D, from what is left.
+        if biased:
+            BD, residuals = _take_off_present_inputs(factor, residuals, d, bool(options.feedthrough))
+        else:
+            BD = fit_input_matrices(factor, Gamma, AC, options)
+            residuals = residuals[:, factor.past.start :]
+    A, C = AC[:d], AC[d:]
 
     # 3. The noise, the Kalman gain and the constants.
     unit = np.ones(d)
@@ -92,11 +102,20 @@ def identify(subspace: Subspace, states: int, options: N4sidOptions, sizes: Arra
         offset=np.zeros(len(C)),
         noise=noise,
         steady=steady_filter(A, C, noise),
-        state_covariance=with_floor(regression.states @ regression.states.T, unit),
+        state_covariance=with_floor(sequence @ sequence.T, unit),
         active=active,
-        moved_radius=radius if moved else None,
+        moved_radius=radius,
     )
     return system if factor.means is None else with_constants(system, factor.means)
+
+
+def _stabilise(AC: Array, options: N4sidOptions) -> float | None:
+    """Move A's poles inside if `stable` asks for that, and give the radius that it had if any moved."""
+    d = AC.shape[1]
+    if not options.stable or (radius := spectral_radius(AC[:d])) <= 1 - 1e-9:
+        return None
+    AC[:d] = with_poles_inside(AC[:d])
+    return radius
 
 
 def _regress(factor: Factor, Gamma: Array) -> _Regression:

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from engine.data.series import Array
 from engine.n4sid.linear import diagonal, invert_lower, least_squares, observability
-from engine.n4sid.riccati import SteadyFilter
+from engine.n4sid.riccati import SteadyFilter, steady_filter
 from engine.numerics.kalman.predictor import predictor_matrix, steady_errors
 
 # No variance falls below this share of its column's, so that noise-free data too have a likelihood.
@@ -29,6 +29,7 @@ class System:
     steady: SteadyFilter
     state_covariance: Array  # (d, d) how widely the state ranges over the record
     active: int  # the states in use. Any others are idle: nothing drives them and no output shows them.
+    drifting: int = 0  # further states, at the end: a random walk on each output
     moved_radius: float | None = None  # the spectral radius before `stable` moved the poles
 
     def predictor(self) -> Array:
@@ -43,7 +44,7 @@ class System:
     def parameters(self, feedthrough: bool, centred: bool) -> int:
         """The number of free parameters, less the noise covariance and the choice of basis."""
         p, m = self.D.shape
-        return self.active * (2 * p + m) + p * m * feedthrough + p * centred
+        return self.active * (2 * p + m) + p * m * feedthrough + (p * p if self.drifting else p * centred)
 
 
 def with_floor(covariance: Array, sizes: Array) -> Array:
@@ -51,6 +52,14 @@ def with_floor(covariance: Array, sizes: Array) -> Array:
     floored = covariance.copy()
     diagonal(floored)[:] = covariance.diagonal() * (1 + 1e-10) + NOISE_FLOOR * sizes**2
     return floored
+
+
+def in_innovation_form(system: System, covariance: Array, sizes: Array) -> System:
+    """With the noise w = K e and v = e, for errors e of that covariance."""
+    mixing = np.vstack([system.steady.K, np.eye(len(system.C))])
+    noise = mixing @ covariance @ mixing.T
+    noise = with_floor((noise + noise.T) / 2, np.append(np.ones(len(system.A)), sizes))
+    return replace(system, noise=noise, steady=steady_filter(system.A, system.C, noise))
 
 
 def with_constants(system: System, means: Array) -> System:

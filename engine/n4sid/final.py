@@ -1,0 +1,175 @@
+"""The final among candidates, each of which is fitted again without the held-out rows and scored on them.
+
+The favourite predicts best one step ahead, by the mean of its BIC and its held-out log variance. Simulation errors
+are too correlated in time to lead the choice. But a rival that simulates clearly better, on the fitted rows and on
+the held-out ones alike, wins if that outweighs what it loses one step ahead.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.data.series import Array
+from engine.data.stretches import Stretches
+from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders
+from engine.n4sid.setup import Setup
+from engine.result import Candidate
+
+BY_BIC = "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole."
+HELD_OUT = (
+    "The mean of the one-step errors' BIC per value and their log variance on held-out rows, less any clear lead "
+    "in the log variance of the simulation errors."
+)
+NEGLIGIBLE = 1e-4  # of an output's variance: one point of fit
+WORST_SIMULATION = 25.0  # times the variance
+
+
+@dataclass(frozen=True)
+class _Shares:
+    """(p,) error variances over the outputs' own."""
+
+    one_step: Array
+    simulation: Array
+    held_one_step: Array | None
+    held_simulation: Array | None
+
+
+def by_bic(trials: list[Trial]) -> tuple[Trial, tuple[Candidate, ...]]:
+    """Without inputs there is nothing to simulate, and the BIC alone decides."""
+    top = leader(trials)
+    variances = _variances(top.setup, top.setup.sample)
+    shown = [t for t in leaders(trials) if t.states != top.states] + [t for t in trials if t.states == top.states]
+    rows = [
+        Candidate(
+            loss=trial.bic,
+            chosen=trial is top,
+            states=trial.states,
+            block_rows=int(trial.options.block_rows),
+            one_step_fit=_percent(_shares(trial.one_step, variances)),
+        )
+        for trial in shown
+    ]
+    return top, tuple(sorted(rows, key=lambda row: (row.states, row.block_rows)))
+
+
+class Final:
+    def __init__(self, judge: Judge, closed_loop: bool):
+        self._judge, self._closed_loop = judge, closed_loop
+        self._known: dict[Trial, _Shares] = {}
+        self._simulations: dict[Trial, Array] = {}
+        self._variances: Array | None = None
+
+    def finalists(self, trials: list[Trial]) -> list[Trial]:
+        """The best of each order up to the BIC's, and the close candidates that simulate best."""
+        top = leader(trials)
+        smaller = [trial for trial in trials if trial.states <= top.states]
+        close = [trial for trial in smaller if trial.states == top.states or trial.bic < top.bic + CLOSE]
+        close.sort(key=lambda trial: trial.bic + self._log(self._simulation(trial)))
+        return list(dict.fromkeys([*leaders(smaller), *close[:3]]))
+
+    def choose(self, trials: list[Trial]) -> tuple[Trial, tuple[Candidate, ...]]:
+        shares = [self._scored(trial) for trial in trials]
+        bics, fitted = np.array([t.bic for t in trials]), np.array([self._log(s.one_step) for s in shares])
+        simulated = np.array([self._log(s.simulation) for s in shares])
+        held, held_floored, held_simulated = bics, fitted, simulated
+        if known := [index for index, each in enumerate(shares) if each.held_one_step is not None]:
+            held, held_floored, held_simulated = np.zeros((3, len(trials)))
+            for index, each in enumerate(shares):
+                # One that the other rows cannot support is taken to do no better there than the best that they can.
+                like = each if index in known else shares[known[int(np.argmin(bics[known]))]]
+                assert like.held_one_step is not None and like.held_simulation is not None
+                ratio = (each.one_step + 1e-13) / (like.one_step + 1e-13)
+                one_step = like.held_one_step * np.maximum(ratio, 1)
+                held[index], held_floored[index] = _mean_log(one_step + 1e-13), self._log(one_step, np.inf)
+                held_simulated[index] = self._log(like.held_simulation)
+        losses = (bics + held) / 2
+        # Held-out rows cannot tell a drift from a slow pole, which would carry it into the gain.
+        drifts = np.array([trial.setup.drift for trial in trials])
+        top = int(bics.argmin())
+        barred = ~drifts & drifts[top]
+        losses[barred] = np.maximum(losses[barred], losses[top] + bics[barred] - bics[top])
+        first = int(np.argmax(losses <= losses.min() + 1e-9))
+
+        lead = np.minimum(simulated[first] - simulated, held_simulated[first] - held_simulated) - CLOSE
+        lag = np.maximum(fitted - fitted[first] + held_floored - held_floored[first], 0) / 2
+        # Feedback makes simulation favour biased models, so there it only parts those that predict alike.
+        rivals = (lead > lag) & ~barred & (lag < (CLOSE / 2 if self._closed_loop else np.inf))
+        losses = np.where(rivals, losses[first] + lag - lead, np.maximum(losses, losses[first]))
+        best = int(losses.argmin()) if rivals.any() else first
+        rows = [_row(*each, chosen=each[0] is trials[best]) for each in zip(trials, shares, losses.tolist(), strict=True)]
+        return trials[best], tuple(sorted(rows, key=lambda row: (row.states, row.block_rows)))
+
+    def _log(self, shares: Array, worst: float | None = None) -> float:
+        """In a loop, simulations that do worse than the mean tie, so that an unstable plant is judged one step ahead."""
+        worst = worst or (1.0 if self._closed_loop else WORST_SIMULATION)
+        return _mean_log(np.minimum(shares, worst) + NEGLIGIBLE)
+
+    def _of_variance(self, trial: Trial, errors: Array) -> Array:
+        if self._variances is None:
+            self._variances = _variances(trial.setup, self._judge.rows(trial.setup))
+        return _shares(errors, self._variances)
+
+    def _simulation(self, trial: Trial) -> Array:
+        if trial not in self._simulations:
+            errors = trial.setup.simulation_errors(trial.system, self._judge.rows(trial.setup))
+            self._simulations[trial] = self._of_variance(trial, errors)
+        return self._simulations[trial]
+
+    def _scored(self, trial: Trial) -> _Shares:
+        if trial not in self._known:
+            one_step = self._of_variance(trial, trial.one_step)
+            self._known[trial] = _Shares(one_step, self._simulation(trial), *self._held_out(trial))
+        return self._known[trial]
+
+    def _held_out(self, trial: Trial) -> tuple[Array | None, Array | None]:
+        setup = trial.setup
+        if (training := setup.training(int(trial.options.block_rows))) is None:
+            return None, None
+        try:
+            system = trial.rehearsed or training.system(trial.options)
+            one_step = np.nan_to_num(setup.one_step_errors(system), nan=1e300, posinf=1e300)
+        except np.linalg.LinAlgError:
+            return None, None
+        simulation = setup.simulation_errors(system, setup.held_out)
+        return self._of_variance(trial, one_step), self._of_variance(trial, simulation)
+
+
+def _variances(setup: Setup, stretches: Stretches) -> Array:
+    record = setup.record
+    y, weights = record.rows(stretches)[:, record.inputs :], record.row_weights(stretches)
+    return np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
+
+
+def _shares(errors: Array, variances: Array) -> Array:
+    """Of the outputs that vary."""
+    return np.maximum(errors, 0)[variances > 0] / variances[variances > 0]
+
+
+def _mean_log(values: Array) -> float:
+    return float(np.log(np.minimum(values, 1e300)).mean()) if len(values) else 0.0
+
+
+def _percent(shares: Array | None) -> float | None:
+    if shares is None or not len(shares):
+        return None
+    percent = float(100 * (1 - np.sqrt(shares).mean()))
+    return percent if np.isfinite(percent) else None
+
+
+def _row(trial: Trial, shares: _Shares, loss: float, chosen: bool) -> Candidate:
+    options = trial.options
+    return Candidate(
+        loss=loss,
+        chosen=chosen,
+        states=trial.states,
+        block_rows=int(options.block_rows),
+        algorithm=options.algorithm,
+        feedthrough=bool(options.feedthrough),
+        delay=tuple(trial.setup.delay.tolist()),
+        drift=trial.setup.drift,
+        focus=options.focus if options.refine else None,
+        one_step_fit=_percent(shares.one_step),
+        simulation_fit=_percent(shares.simulation),
+        held_out_one_step_fit=_percent(shares.held_one_step),
+        held_out_simulation_fit=_percent(shares.held_simulation),
+    )
