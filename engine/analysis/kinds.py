@@ -5,7 +5,8 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from engine.analysis import lagged, state_space, time_variant
+from engine.analysis import delayed, lagged, state_space, time_variant
+from engine.analysis.lagged import LaggedModel
 from engine.analysis.moments import Moments, Smoothing
 from engine.analysis.working import LaggedModel
 from engine.data.series import Array, Data, Indices
@@ -58,4 +59,6 @@ class Kind(Protocol):
 def kind_of(model: Model) -> Kind:
     if isinstance(model, LaggedModel):
         return cast(Kind, lagged)
-    return cast(Kind, time_variant if isinstance(model, TimeVariantModel) else state_space)
+    if isinstance(model, TimeVariantModel):
+        return cast(Kind, time_variant)
+    return cast(Kind, delayed if model.delay is not None and model.delay.any() else state_space)
