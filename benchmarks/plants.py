@@ -2,17 +2,18 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from pathlib import Path
+
 from typing import Any
 
 import numpy as np
 from scipy import signal
 
 import engine
+from benchmarks.harness import SHARED_DATA
 from tests.engine.n4sid.loops import LOOPS, OPEN, SLOW, Transfer, closed_loop, open_loop, response_error
 from tests.engine.n4sid.plants import errors
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
 # The number of inputs.
 PLANTS = {"dryer2": 3, "powerplant": 5, "winding": 5, "emps": 1, "tclab_3s": 2, "bjsales": 1}
 # Inputs, outputs, training rows and states.
@@ -110,7 +111,7 @@ def real(seeds: range) -> Table:
     """The first two thirds are fitted. Predictors run from row 0; simulations fit their first state."""
     yield "Plant", "ARX one-step / simulation", "n4sid", "Chosen"
     for name, m in PLANTS.items():
-        u, y = np.hsplit(np.loadtxt(DATA / "plants" / f"{name}.csv", delimiter=",", skiprows=1), [m])
+        u, y = np.hsplit(np.loadtxt(SHARED_DATA / "plants" / f"{name}.csv", delimiter=",", skiprows=1), [m])
         cut = 2 * len(y) // 3
         found = fit(y[:cut], u[:cut])
         one_step = engine.score(found, y, u, start=cut, horizons=[2]).one_step.fit_percent.mean()
@@ -121,7 +122,7 @@ def real(seeds: range) -> Table:
 def daisy(seeds: range) -> Table:
     yield "Plant", "`block_rows: 10`", "`states` given", "With `refine: true`", "All `auto`", "Chosen"
     for name, (inputs, outputs, cut, states) in DAISY.items():
-        table = np.loadtxt(DATA / f"{name}.dat")
+        table = np.loadtxt(SHARED_DATA / f"{name}.dat")
         y, u = table[:, outputs], table[:, inputs]
         given = [{"states": states, "block_rows": 10}, {"states": states}, {"states": states, "refine": True}, {}]
         fits = [fit(y[:cut], u[:cut], **options) for options in given]

@@ -93,7 +93,7 @@ class Final:
         lead = np.minimum(simulated[first] - simulated, held_simulated[first] - held_simulated) - CLOSE
         lag = np.maximum(fitted - fitted[first] + held_floored - held_floored[first], 0) / 2
         # Feedback makes simulation favour biased models, so there it only parts those that predict alike.
-        rivals = (lead > lag) & ~barred & (lag < (CLOSE / 2 if self._closed_loop else np.inf))
+        rivals = (lead > lag) & ~barred & (lag < (CLOSE / 2 if self._closed_loop else CLOSE))
         losses = np.where(rivals, losses[first] + lag - lead, np.maximum(losses, losses[first]))
         best = int(losses.argmin()) if rivals.any() else first
         rows = [_row(*each, chosen=each[0] is trials[best]) for each in zip(trials, shares, losses.tolist(), strict=True)]

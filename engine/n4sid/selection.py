@@ -91,7 +91,7 @@ class _Search:
             pool += self._candidates(leader(pool).setup)
         if self._asked.drift == "auto" and (top := leader(pool)).states:
             drifting = self._candidates(self._setup(top.setup.delay, True), max(top.states, 2))
-            pool += drifting if lowest(drifting) < lowest(pool) + CLOSE - 2 * self._margin else []
+            pool += drifting if not self._margin or lowest(drifting) < lowest(pool) - self._margin else []
         if self._asked.refine == "auto" and self._asked.focus == "auto" and not leader(pool).setup.drift:
             starts = dict.fromkeys([leader(pool), self._final.choose(pool)[0]])
             steady = [t for t in starts if self._work(t) <= AFFORDABLE and t.states and not t.setup.drift]
@@ -197,6 +197,6 @@ class _Search:
         """Whether inputs move the outputs within the step the way that they do later. A controller does the opposite."""
         system, loop = trial.system, self._loop
         response = observability(system.A, system.C, RESPONSE_STEPS).sum(axis=0) @ system.B
-        agreement = (loop.same_step * response).sum(axis=0)
-        strong = np.abs(loop.same_step).max(axis=0) > 3 / np.sqrt(trial.setup.sample.lengths.sum())
-        return loop.direct and bool((agreement > 0)[loop.fed_back & strong].all())
+        shown = loop.same_step[:, loop.fed_back]
+        strong = np.abs(shown) > 3 / np.sqrt(trial.setup.sample.lengths.sum())
+        return loop.direct and np.sum(strong * shown * np.abs(shown) * np.sign(response[:, loop.fed_back])) >= 0
