@@ -1,8 +1,8 @@
 """The final among candidates, each of which is fitted again without the held-out rows and scored on them.
 
 The favourite predicts best one step ahead, by the mean of its BIC and its held-out log variance. Simulation errors
-are too correlated in time to lead the choice. But a rival that simulates clearly better, on the fitted rows and on
-the held-out ones alike, wins if that outweighs what it loses one step ahead.
+are too correlated in time to lead the choice. But a rival that simulates clearly better, over the fitted and the
+held-out rows, wins if that outweighs what it loses one step ahead.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from engine.data.series import Array
 from engine.data.stretches import Stretches
 from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders
-from engine.n4sid.setup import Setup
+from engine.n4sid.setup import PARTS, Setup
 from engine.result import Candidate
 
 BY_BIC = "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole."
@@ -21,6 +21,7 @@ HELD_OUT = (
     "in the log variance of the simulation errors."
 )
 NEGLIGIBLE = 1e-4  # of an output's variance: one point of fit
+MOST_POINTS = 1.0  # of one-step fit that a better simulation may cost
 WORST_SIMULATION = 25.0  # times the variance
 
 
@@ -69,39 +70,48 @@ class Final:
 
     def choose(self, trials: list[Trial]) -> tuple[Trial, tuple[Candidate, ...]]:
         shares = [self._scored(trial) for trial in trials]
-        bics, fitted = np.array([t.bic for t in trials]), np.array([self._log(s.one_step) for s in shares])
-        simulated = np.array([self._log(s.simulation) for s in shares])
-        held, held_floored, held_simulated = bics, fitted, simulated
-        if known := [index for index, each in enumerate(shares) if each.held_one_step is not None]:
-            held, held_floored, held_simulated = np.zeros((3, len(trials)))
-            for index, each in enumerate(shares):
-                # One that the other rows cannot support is taken to do no better there than the best that they can.
-                like = each if index in known else shares[known[int(np.argmin(bics[known]))]]
-                assert like.held_one_step is not None and like.held_simulation is not None
-                ratio = (each.one_step + 1e-13) / (like.one_step + 1e-13)
-                one_step = like.held_one_step * np.maximum(ratio, 1)
-                held[index], held_floored[index] = _mean_log(one_step + 1e-13), self._log(one_step, np.inf)
-                held_simulated[index] = self._log(like.held_simulation)
-        losses = (bics + held) / 2
+        bics, simulated = np.array([t.bic for t in trials]), np.array([self._log(s.simulation) for s in shares])
+        held, held_simulated = self._on_held_out_rows(shares, bics)
+        losses = (bics + np.array([_mean_log(each + 1e-13) for each in held])) / 2
         # Held-out rows cannot tell a drift from a slow pole, which would carry it into the gain.
-        drifts = np.array([trial.setup.drift for trial in trials])
-        top = int(bics.argmin())
+        drifts, top = np.array([trial.setup.drift for trial in trials]), int(bics.argmin())
         barred = ~drifts & drifts[top]
         losses[barred] = np.maximum(losses[barred], losses[top] + bics[barred] - bics[top])
         first = int(np.argmax(losses <= losses.min() + 1e-9))
 
-        lead = np.minimum(simulated[first] - simulated, held_simulated[first] - held_simulated) - CLOSE
-        lag = np.maximum(fitted - fitted[first] + held_floored - held_floored[first], 0) / 2
-        # Feedback makes simulation favour biased models, so there it only parts those that predict alike.
-        rivals = (lead > lag) & ~barred & (lag < (CLOSE / 2 if self._closed_loop else CLOSE))
+        # Simulations flatter one that was fitted to them, and under feedback a biased one: it must lead on both parts.
+        fitted_lead, held_lead = simulated[first] - simulated, held_simulated[first] - held_simulated
+        flattered = np.array([self._closed_loop or t.options.focus == "simulation" for t in trials])
+        by_rows = fitted_lead + (held_lead - fitted_lead) / PARTS
+        lead = np.where(flattered, np.minimum(fitted_lead, held_lead), by_rows) - CLOSE
+        size = np.exp(_mean_log(shares[first].one_step + 1e-13))
+        lag = (losses - losses[first]) * size / (size + NEGLIGIBLE)
+        points = np.array([_percent((s.one_step + h) / 2) or 0.0 for s, h in zip(shares, held, strict=True)])
+        near = lag < CLOSE / 2 if self._closed_loop else points > points[first] - MOST_POINTS
+        rivals = (lead > np.maximum(lag, 0)) & near & ~barred
         losses = np.where(rivals, losses[first] + lag - lead, np.maximum(losses, losses[first]))
         best = int(losses.argmin()) if rivals.any() else first
         rows = [_row(*each, chosen=each[0] is trials[best]) for each in zip(trials, shares, losses.tolist(), strict=True)]
         return trials[best], tuple(sorted(rows, key=lambda row: (row.states, row.block_rows)))
 
-    def _log(self, shares: Array, worst: float | None = None) -> float:
+    def lead(self, trial: Trial, other: Trial) -> float:
+        """By how much the trial's simulation errors are lower, in log variance."""
+        return self._log(self._simulation(other)) - self._log(self._simulation(trial))
+
+    def _on_held_out_rows(self, shares: list[_Shares], bics: Array) -> tuple[list[Array], Array]:
+        """One that the other rows cannot support is taken to do no better there than the best that they can."""
+        known = [shares[index] for index in np.argsort(bics) if shares[index].held_one_step is not None]
+        one_step, simulated = [], []
+        for each in shares:
+            like = known[0] if known and each.held_one_step is None else each
+            ratio = np.maximum((each.one_step + 1e-13) / (like.one_step + 1e-13), 1)
+            one_step.append(each.one_step if like.held_one_step is None else like.held_one_step * ratio)
+            simulated.append(self._log(each.simulation if like.held_simulation is None else like.held_simulation))
+        return one_step, np.array(simulated)
+
+    def _log(self, shares: Array) -> float:
         """In a loop, simulations that do worse than the mean tie, so that an unstable plant is judged one step ahead."""
-        worst = worst or (1.0 if self._closed_loop else WORST_SIMULATION)
+        worst = 1.0 if self._closed_loop else WORST_SIMULATION
         return _mean_log(np.minimum(shares, worst) + NEGLIGIBLE)
 
     def _of_variance(self, trial: Trial, errors: Array) -> Array:

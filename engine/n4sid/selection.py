@@ -10,7 +10,7 @@ from engine.n4sid.delays import find_delays
 from engine.n4sid.feedback import Loop, loop_in, loop_in_rows, refuse_unexcited
 from engine.n4sid.final import Final, by_bic
 from engine.n4sid.limits import MOST_DELAY, block_rows_to_try, given_delay
-from engine.n4sid.linear import observability
+from engine.n4sid.linear import observability, spectral_radius
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders, lowest
 from engine.n4sid.refine import refined, rehearse
@@ -23,6 +23,7 @@ CHEAP, AFFORDABLE = 2e7, 2e8
 MOST_REFINED_STATES = 8
 NUDGES = 4  # steps by which a dead time may move from its first guess
 RESPONSE_STEPS = 30
+SETTLINGS = 50
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,13 @@ class _Search:
         if self._asked.delay == "auto" and self._guess.any():
             delayed = self._with_delay()
             pool += delayed if lowest(delayed) < lowest(pool) - self._margin else []
-        if self._asked.feedthrough == "auto" and self._loop.closed and self._acts_at_once(leader(pool)):
-            self._base = self._base.model_copy(update={"feedthrough": True})
-            pool += self._candidates(leader(pool).setup)
+        if self._asked.feedthrough == "auto" and not self._base.feedthrough:
+            pool += self._with_feedthrough(leader(pool))
+            self._base = self._base.model_copy(update={"feedthrough": leader(pool).options.feedthrough})
         if self._asked.drift == "auto" and (top := leader(pool)).states:
             drifting = self._candidates(self._setup(top.setup.delay, True), max(top.states, 2))
-            pool += drifting if not self._margin or lowest(drifting) < lowest(pool) - self._margin else []
+            gains = drifting and (not self._margin or lowest(drifting) < lowest(pool) - self._margin)
+            pool += drifting if gains and self._walks(leader(drifting)) else []
         if self._asked.refine == "auto" and self._asked.focus == "auto" and not leader(pool).setup.drift:
             starts = dict.fromkeys([leader(pool), self._final.choose(pool)[0]])
             steady = [t for t in starts if self._work(t) <= AFFORDABLE and t.states and not t.setup.drift]
@@ -111,7 +113,8 @@ class _Search:
         """Each algorithm's finalists on this setup, and their refinements."""
         base = self._base.model_copy(update={"delay": setup.delay.tolist(), "drift": setup.drift})
         found: list[Trial] = []
-        for algorithm in ["robust", "pbsid"] if self._asked.algorithm == "auto" else [self._asked.algorithm]:
+        both = self._asked.algorithm == "auto" and self._loop.closed
+        for algorithm in ["robust", "pbsid"] if both else [base.algorithm]:
             options = base.model_copy(update={"algorithm": algorithm})
             if trials := self._judge.search(setup, options, self._horizons(setup), most):
                 found += self._final.finalists(trials)
@@ -193,10 +196,45 @@ class _Search:
             found += [start] if start else []
         return leader(found) if found else None
 
+    def _with_feedthrough(self, top: Trial) -> list[Trial]:
+        """In open loop, D may also stand in for a state. In a loop, it must not take up the controller."""
+        self._base = self._base.model_copy(update={"feedthrough": True})
+        if not self._loop.closed:
+            return self._candidates(self._given, top.states)
+        agrees, setup = self._acts_at_once(top), self._given
+        if not self._loop.direct or not (agrees or self._settles(top)):
+            return []
+        if self._asked.delay == "auto":
+            guess = find_delays(self._plain.record, self._plain.data.steps, first_lag=0)
+            setup = self._setup(np.minimum(guess, top.setup.delay), self._given.drift)
+        if not agrees:  # a controller's D explains about the share of the noise that it passes on at once, no more
+            options = top.options.model_copy(update={"feedthrough": True, "delay": setup.delay.tolist()})
+            probe = self._judge.trial(setup, options) if setup.holds(int(options.block_rows)) else None
+            passed_on = -np.log(max(1 - (self._loop.same_step**2).sum(axis=1).mean(), 1e-9))
+            if not (probe and self._settles(probe) and self._final.lead(probe, top) > CLOSE + 3 * passed_on):
+                return []
+        return self._candidates(setup)
+
+    def _settles(self, trial: Trial) -> bool:
+        """Whether it forgets its state many times over in the record, so that its simulation errors mean something."""
+        return (1 - spectral_radius(trial.system.A)) * trial.setup.sample.lengths.sum() > SETTLINGS
+
+    def _walks(self, trial: Trial) -> bool:
+        """Whether the disturbance may be a random walk: a likelihood-ratio test against one that fades."""
+        rows, p, system = int(self._judge.rows(trial.setup).lengths.sum()), len(trial.one_step), trial.system
+        chance = 2 + 3 * p + 7.5 * np.sqrt(p)  # about the 99% point of p Dickey-Fuller statistics
+        for fadings in 8, 25:
+            A = system.A.copy()
+            A[-p:, -p:] *= max(1 - fadings / rows, 0.9)
+            faded = self._judge.trial(trial.setup, trial.options, replace(system, A=A))
+            if faded and (trial.bic - faded.bic) * rows * p > chance:
+                return False
+        return True
+
     def _acts_at_once(self, trial: Trial) -> bool:
         """Whether inputs move the outputs within the step the way that they do later. A controller does the opposite."""
         system, loop = trial.system, self._loop
         response = observability(system.A, system.C, RESPONSE_STEPS).sum(axis=0) @ system.B
         shown = loop.same_step[:, loop.fed_back]
         strong = np.abs(shown) > 3 / np.sqrt(trial.setup.sample.lengths.sum())
-        return loop.direct and np.sum(strong * shown * np.abs(shown) * np.sign(response[:, loop.fed_back])) >= 0
+        return bool(np.sum(strong * shown * np.abs(shown) * np.sign(response[:, loop.fed_back])) >= 0)
