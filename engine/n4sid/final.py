@@ -1,8 +1,9 @@
 """The final among candidates, each of which is fitted again without the held-out rows and scored on them.
 
-The favourite predicts best one step ahead, by the mean of its BIC and its held-out log variance. Simulation errors
-are too correlated in time to lead the choice. But a rival that simulates clearly better, over the fitted and the
-held-out rows, wins if that outweighs what it loses one step ahead.
+In open loop the favourite is the subspace model with the lowest sum of its BIC and its log simulation variance, among
+those near the lowest BIC. Feedback makes simulation favour biased models, so in a loop it is the one that predicts best.
+A rival wins if it predicts better, by the mean of its BIC and its held-out log variance, and simulates about as well;
+or if it simulates clearly better, on the fitted and the held-out rows alike, at little cost one step ahead.
 """
 
 from dataclasses import dataclass
@@ -12,16 +13,16 @@ import numpy as np
 from engine.data.series import Array
 from engine.data.stretches import Stretches
 from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders
-from engine.n4sid.setup import PARTS, Setup
+from engine.n4sid.setup import Setup
 from engine.result import Candidate
 
 BY_BIC = "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole."
 HELD_OUT = (
     "The mean of the one-step errors' BIC per value and their log variance on held-out rows, less any clear lead "
-    "in the log variance of the simulation errors."
+    "over the favourite in the log variance of the simulation errors. One that may not displace it is put behind it."
 )
 NEGLIGIBLE = 1e-4  # of an output's variance: one point of fit
-MOST_POINTS = 1.0  # of one-step fit that a better simulation may cost
+MOST_POINTS = 0.5  # of one-step fit that a better simulation may cost
 WORST_SIMULATION = 25.0  # times the variance
 
 
@@ -77,20 +78,26 @@ class Final:
         drifts, top = np.array([trial.setup.drift for trial in trials]), int(bics.argmin())
         barred = ~drifts & drifts[top]
         losses[barred] = np.maximum(losses[barred], losses[top] + bics[barred] - bics[top])
-        first = int(np.argmax(losses <= losses.min() + 1e-9))
+        first = _first_least(losses)
+        plain = np.array([not trial.options.refine for trial in trials]) & (drifts == drifts[top])
+        if not self._closed_loop and plain.any():
+            states = np.array([trial.states for trial in trials])
+            peak = _first_least(np.where(plain, bics, np.inf))
+            close = plain & ((states == states[peak]) | ((states < states[peak]) & (bics < bics[peak] + CLOSE)))
+            # A drift is no part of a simulation's merit.
+            first = _first_least(np.where(close, losses if drifts[top] else bics + simulated, np.inf))
 
-        # Simulations flatter one that was fitted to them, and under feedback a biased one: it must lead on both parts.
-        fitted_lead, held_lead = simulated[first] - simulated, held_simulated[first] - held_simulated
-        flattered = np.array([self._closed_loop or t.options.focus == "simulation" for t in trials])
-        by_rows = fitted_lead + (held_lead - fitted_lead) / PARTS
-        lead = np.where(flattered, np.minimum(fitted_lead, held_lead), by_rows) - CLOSE
+        held_lead = held_simulated[first] - held_simulated
+        fitted_lead = np.where(drifts & ~drifts[first], held_lead, simulated[first] - simulated)
+        lead = np.minimum(fitted_lead, held_lead)
         size = np.exp(_mean_log(shares[first].one_step + 1e-13))
         lag = (losses - losses[first]) * size / (size + NEGLIGIBLE)
-        points = np.array([_percent((s.one_step + h) / 2) or 0.0 for s, h in zip(shares, held, strict=True)])
+        points = np.array([_percent(each) or 0.0 for each in held])
         near = lag < CLOSE / 2 if self._closed_loop else points > points[first] - MOST_POINTS
-        rivals = (lead > np.maximum(lag, 0)) & near & ~barred
-        losses = np.where(rivals, losses[first] + lag - lead, np.maximum(losses, losses[first]))
-        best = int(losses.argmin()) if rivals.any() else first
+        gains = np.maximum(lead - CLOSE, 0) - lag
+        rivals = (gains > 1e-9) & near & ~barred & ((lead > -CLOSE) | drifts[top] & drifts)
+        losses = losses[first] - np.where(rivals, gains, -np.abs(gains) + np.minimum(lead, 0))
+        best = _first_least(losses) if rivals.any() else first
         rows = [_row(*each, chosen=each[0] is trials[best]) for each in zip(trials, shares, losses.tolist(), strict=True)]
         return trials[best], tuple(sorted(rows, key=lambda row: (row.states, row.block_rows)))
 
@@ -142,6 +149,11 @@ class Final:
             return None, None
         simulation = setup.simulation_errors(system, setup.held_out)
         return self._of_variance(trial, one_step), self._of_variance(trial, simulation)
+
+
+def _first_least(values: Array) -> int:
+    """Rounding never prefers a later and more elaborate candidate."""
+    return int(np.argmax(values <= values.min() + 1e-9))
 
 
 def _variances(setup: Setup, stretches: Stretches) -> Array:

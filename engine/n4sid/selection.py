@@ -211,6 +211,7 @@ class _Search:
             options = top.options.model_copy(update={"feedthrough": True, "delay": setup.delay.tolist()})
             probe = self._judge.trial(setup, options) if setup.holds(int(options.block_rows)) else None
             passed_on = -np.log(max(1 - (self._loop.same_step**2).sum(axis=1).mean(), 1e-9))
+            print("PROBE",passed_on,probe and (self._settles(probe),self._final.lead(probe, top)))
             if not (probe and self._settles(probe) and self._final.lead(probe, top) > CLOSE + 3 * passed_on):
                 return []
         return self._candidates(setup)

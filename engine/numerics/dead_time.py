@@ -21,6 +21,15 @@ def shifted(data: Data, delay: Indices) -> Data:
     return replace(data, u=u)
 
 
+def with_delay_lines(A: Array, B: Array, C: Array, D: Array, delay: Indices) -> tuple[Array, Array, Array, Array]:
+    extra, d = int(delay.sum()), len(A)
+    (late, firsts, lasts), line = _lines(d, delay), np.arange(d, d + extra)
+    A, C, direct = np.pad(A, (0, extra)), np.pad(C, [(0, 0), (0, extra)]), np.pad(B * (delay == 0), [(0, extra), (0, 0)])
+    A[line, line - 1] = ~np.isin(line, firsts)
+    A[:d, lasts], C[:, lasts], direct[firsts, late] = B[:, late], D[:, late], 1.0
+    return A, direct, C, D * (delay == 0)
+
+
 def folded(model: StateSpaceModel, delay: Indices, spread: Array) -> StateSpaceModel:
     """The model from raw inputs. Those before step 0 are unknown, with that `spread` about their mean."""
     extra, d = int(delay.sum()), len(model.A)
@@ -30,19 +39,16 @@ def folded(model: StateSpaceModel, delay: Indices, spread: Array) -> StateSpaceM
     def taller(rows: Array | None) -> Array | None:
         return None if rows is None else np.concatenate([rows, np.zeros((extra, *rows.shape[1:]))])
 
-    late, firsts, lasts = _lines(d, delay)
-    A, Q, first = (np.pad(square, (0, extra)) for square in (model.A, model.Q, model.initial_covariance))
-    B, C = np.pad(model.B * (delay == 0), [(0, extra), (0, 0)]), np.pad(model.C, [(0, 0), (0, extra)])
+    A, B, C, D = with_delay_lines(model.A, model.B, model.C, model.D, delay)
+    Q, first = (np.pad(square, (0, extra)) for square in (model.Q, model.initial_covariance))
     line = np.arange(d, d + extra)
-    A[line, line - 1] = ~np.isin(line, firsts)
-    A[:d, lasts], C[:, lasts], B[firsts, late] = model.B[:, late], model.D[:, late], 1.0
     first[line, line] = np.repeat(spread**2, delay)
     return replace(
         model,
         A=A,
         B=B,
         C=C,
-        D=model.D * (delay == 0),
+        D=D,
         Q=Q,
         S=taller(model.S),
         K=taller(model.K),
