@@ -1,8 +1,7 @@
-"""How well `n4sid` identifies plants as they are logged: `python -m benchmarks.plants [NAME …] [--seeds FIRST COUNT]`."""
+"""How well `n4sid` identifies logged plants: `python -m benchmarks.plants [NAME …] [--seeds FIRST COUNT]`."""
 
 import argparse
 from collections.abc import Callable, Iterator
-
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import engine
 from benchmarks.harness import SHARED_DATA
 from tests.engine.n4sid.loops import LOOPS, OPEN, SLOW, Transfer, closed_loop, open_loop, response_error
 from tests.engine.n4sid.plants import errors
-
 
 # The number of inputs.
 PLANTS = {"dryer2": 3, "powerplant": 5, "winding": 5, "emps": 1, "tclab_3s": 2, "bjsales": 1}
@@ -46,7 +44,14 @@ def loops(seeds: range) -> Table:
 
 def feedback(seeds: range) -> Table:
     """The test alone, on ten records a seed. It does not depend on the rest of the search."""
-    quick = {"states": 1, "algorithm": "robust", "feedthrough": False, "refine": False, "delay": 0, "drift": False}
+    quick = {
+        "states": 1,
+        "algorithm": "robust",
+        "feedthrough": False,
+        "refine": False,
+        "delay": 0,
+        "drift": False,
+    }
     generators = [np.random.default_rng([seed, repeat]) for seed in seeds for repeat in range(10)]
     yield "Records", "Feedback noticed"
 
@@ -69,9 +74,18 @@ def disturbances(seeds: range) -> Table:
     }
     for name, (plant, options) in cases.items():
         fits = [fit(*open_loop(np.random.default_rng(seed), plant, **options)) for seed in seeds]
-        gains, missed = [engine.system(f).gain.item() for f in fits], [response_error(f.model, plant) for f in fits]
+        gains, missed = (
+            [engine.system(f).gain.item() for f in fits],
+            [response_error(f.model, plant) for f in fits],
+        )
         delays = sorted({each.options.delay[0] for each in fits})
-        yield name, f"{min(gains):.3f} to {max(gains):.3f}", f"{np.median(missed):.1%}", f"{max(missed):.1%}", delays
+        yield (
+            name,
+            f"{min(gains):.3f} to {max(gains):.3f}",
+            f"{np.median(missed):.1%}",
+            f"{max(missed):.1%}",
+            delays,
+        )
 
 
 def bounds(seeds: range) -> Table:
@@ -81,7 +95,10 @@ def bounds(seeds: range) -> Table:
         "Open loop": (lambda rng: open_loop(rng, plant, 1000, colour=0.7), {}),
         "With drift": (lambda rng: open_loop(rng, plant, 1000, walk=0.02), {}),
         "Under PI": (lambda rng: closed_loop(rng, plant, controller, 1000), {}),
-        "`states` and `block_rows` given": (lambda rng: open_loop(rng, plant, 1000), {"states": 1, "block_rows": 10}),
+        "`states` and `block_rows` given": (
+            lambda rng: open_loop(rng, plant, 1000),
+            {"states": 1, "block_rows": 10},
+        ),
         "`em`": (lambda rng: open_loop(rng, plant, 1000), {"method": "em", "states": 1}),
     }
     frequencies, pole = np.geomspace(0.002, 0.2, 8), np.abs(np.roots(plant.denominator)).max()
@@ -103,7 +120,9 @@ def bounds(seeds: range) -> Table:
                 (bode.phase_lower, bode.phase_upper),
             ]
             spans = [np.array(pair, dtype=float).reshape(2, -1) for pair in pairs]
-            covered.append([np.mean((low <= t) & (t <= high)) for (low, high), t in zip(spans, truths, strict=True)])
+            covered.append(
+                [np.mean((low <= t) & (t <= high)) for (low, high), t in zip(spans, truths, strict=True)]
+            )
         yield name, *(f"{share:.0%}" for share in np.mean(covered, axis=0))
 
 
@@ -124,9 +143,17 @@ def daisy(seeds: range) -> Table:
     for name, (inputs, outputs, cut, states) in DAISY.items():
         table = np.loadtxt(SHARED_DATA / f"{name}.dat")
         y, u = table[:, outputs], table[:, inputs]
-        given = [{"states": states, "block_rows": 10}, {"states": states}, {"states": states, "refine": True}, {}]
+        given = [
+            {"states": states, "block_rows": 10},
+            {"states": states},
+            {"states": states, "refine": True},
+            {},
+        ]
         fits = [fit(y[:cut], u[:cut], **options) for options in given]
-        pairs = [[_percent(errors(f.model, y[cut:], u[cut:], free), y[cut:]) for free in (False, True)] for f in fits]
+        pairs = [
+            [_percent(errors(f.model, y[cut:], u[cut:], free), y[cut:]) for free in (False, True)]
+            for f in fits
+        ]
         yield name, *map(_pair, pairs), _described(fits[-1].options)
 
 
@@ -143,7 +170,9 @@ def _arx(y: np.ndarray, u: np.ndarray, cut: int) -> tuple[float, float]:
     p, most = y.shape[1], min(20, cut // (3 * (y.shape[1] + u.shape[1])))
 
     def solve(order: int, first: int) -> tuple[np.ndarray, np.ndarray, float]:
-        lagged = [np.roll(y, lag, 0) for lag in range(1, order + 1)] + [np.roll(u, lag, 0) for lag in range(order + 1)]
+        lagged = [np.roll(y, lag, 0) for lag in range(1, order + 1)] + [
+            np.roll(u, lag, 0) for lag in range(order + 1)
+        ]
         design = np.hstack([*lagged, np.ones((len(y), 1))])
         weights = np.linalg.lstsq(design[first:cut], y[first:cut])[0]
         left, rows = (y - design @ weights)[first:cut], cut - first
@@ -161,7 +190,9 @@ def _arx(y: np.ndarray, u: np.ndarray, cut: int) -> tuple[float, float]:
 
 
 def _percent(missed: np.ndarray, y: np.ndarray) -> float:
-    return float(100 * np.mean(1 - np.linalg.norm(missed, axis=0) / np.linalg.norm(y - y.mean(axis=0), axis=0)))
+    return float(
+        100 * np.mean(1 - np.linalg.norm(missed, axis=0) / np.linalg.norm(y - y.mean(axis=0), axis=0))
+    )
 
 
 def _pair(fits: Any) -> str:
@@ -179,7 +210,9 @@ TABLES = {table.__name__: table for table in (loops, feedback, disturbances, bou
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(TABLES)}; by default all")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(TABLES)}; by default all"
+    )
     parser.add_argument("--seeds", nargs=2, type=int, default=(1000, 20), metavar=("FIRST", "COUNT"))
     arguments = parser.parse_args()
     first, count = arguments.seeds

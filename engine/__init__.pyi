@@ -4,6 +4,9 @@ from .analysis.forecasting import forecast as forecast
 from .analysis.forecasting import predict as predict
 from .analysis.nowcasting import news as news
 from .analysis.nowcasting import nowcast as nowcast
+from .analysis.plant import frequency_response as frequency_response
+from .analysis.plant import step_response as step_response
+from .analysis.plant import system as system
 from .analysis.records import Coupling as Coupling
 from .analysis.records import Couplings as Couplings
 from .analysis.records import Diagnosis as Diagnosis

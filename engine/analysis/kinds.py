@@ -6,7 +6,6 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from engine.analysis import delayed, lagged, state_space, time_variant
-from engine.analysis.lagged import LaggedModel
 from engine.analysis.moments import Moments, Smoothing
 from engine.analysis.working import LaggedModel
 from engine.data.series import Array, Data, Indices

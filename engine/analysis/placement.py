@@ -9,6 +9,7 @@ from scipy.linalg import solve_discrete_lyapunov
 from engine.analysis.moments import centred_inputs
 from engine.data.series import Array, listed
 from engine.models import Model, StateSpaceModel, TimeVariantModel
+from engine.numerics.dead_time import folded_like, unfolded
 from engine.prepare.drift import drift_of
 from engine.result import Notice
 
@@ -89,6 +90,8 @@ def _acting_from(model: TimeVariantModel, origin: int) -> TimeVariantModel:
 
 def _with_unknown_state(model: StateSpaceModel, u: Array | None) -> StateSpaceModel:
     """`initial_state` is where the fitted record began, which says nothing of any other step."""
+    if (small := unfolded(model)) is not model:  # the inputs on their way were never known
+        return folded_like(_with_unknown_state(small, u), model)
     shocks = model.Q
     if model.B is not None and u is not None:
         shocks = shocks + (model.B * np.mean(centred_inputs(model, u) ** 2, axis=0)) @ model.B.T

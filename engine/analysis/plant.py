@@ -36,7 +36,9 @@ _LONGEST_STEP = 2000
 
 
 @np.errstate(all="ignore")
-def system(fit: Fitted, *, level: float = 0.9, step: int | None = None, memory_limit: int | None = None) -> System:
+def system(
+    fit: Fitted, *, level: float = 0.9, step: int | None = None, memory_limit: int | None = None
+) -> System:
     """The way from the inputs to the outputs. What it lacks is None, and a warning says why."""
     plant, width = Plant(fit, step, memory_limit), quantile(probability("level", level))
     transfer, (p, m) = plant.transfer, plant.transfer.D.shape
@@ -61,7 +63,9 @@ def system(fit: Fitted, *, level: float = 0.9, step: int | None = None, memory_l
     gain = None
     if integrates or (np.abs(poles) >= 1).any():
         cause = "integrates, as far as the record can tell" if integrates else "is unstable"
-        notices.append(Notice("no_gain", f"The plant {cause}: after a step it never settles, so `gain` is null."))
+        notices.append(
+            Notice("no_gain", f"The plant {cause}: after a step it never settles, so `gain` is null.")
+        )
     else:
         gain = transfer.gain
     lower, upper = _bounds(gain, None if errors is None else width * errors[: p * m].reshape(p, m))
@@ -92,7 +96,7 @@ def frequency_response(
     step: int | None = None,
     memory_limit: int | None = None,
 ) -> FrequencyResponse:
-    """At `frequencies` in cycles for each unit of `sample_time`, or at so many `points` up to half the sampling rate."""
+    """At `frequencies` in cycles for each unit of `sample_time`, or else at so many `points`."""
     plant, width = Plant(fit, step, memory_limit), quantile(probability("level", level))
     transfer, points = plant.transfer, whole("points", points, 2, MOST_FREQUENCIES)
     lowest = float(np.clip(_slowest_rate(transfer) / (20 * np.pi), 1e-5, 5e-3))
@@ -101,7 +105,9 @@ def frequency_response(
     cycles, (p, m) = asked * plant.sample_time, transfer.D.shape
     # The phase is unwrapped along a grid of its own, so that it does not depend on which frequencies are asked for.
     grid = np.concatenate([cycles, np.geomspace(lowest, 0.5, 200), np.linspace(0.01, 0.5, 100)])
-    ensure_room(8 * len(grid) * (p + len(transfer.A)) * m, 6 * len(asked) * p * m, memory_limit, "Lower `points`.")
+    ensure_room(
+        8 * len(grid) * (p + len(transfer.A)) * m, 6 * len(asked) * p * m, memory_limit, "Lower `points`."
+    )
     order, whole_grid = np.argsort(grid), transfer.at(grid)
     angles, response = np.empty(whole_grid.shape), whole_grid[: len(asked)]
     angles[order] = np.unwrap(np.nan_to_num(np.angle(whole_grid[order])), axis=0)
@@ -114,7 +120,9 @@ def frequency_response(
 
     errors = plant.errors(along_and_across)
     lower, upper = _bounds(magnitude, None if errors is None else width * errors[0])
-    early, late = _bounds(phase, None if errors is None else np.fmin(np.degrees(width * errors[1] / magnitude), 180))
+    early, late = _bounds(
+        phase, None if errors is None else np.fmin(np.degrees(width * errors[1] / magnitude), 180)
+    )
     return FrequencyResponse(
         **_common(plant, level, [NO_BOUNDS] * (errors is None)),
         frequencies=asked,
@@ -139,7 +147,9 @@ def step_response(
     """The change in each output after each input rises by one unit at step 0, and stays there."""
     plant, width = Plant(fit, step, memory_limit), quantile(probability("level", level))
     transfer, (p, m) = plant.transfer, plant.transfer.D.shape
-    settled = int(np.clip(5 / max(_slowest_rate(transfer), 1e-9), 20, min(plant.rows or 200, _LONGEST_STEP) + 20))
+    settled = int(
+        np.clip(5 / max(_slowest_rate(transfer), 1e-9), 20, min(plant.rows or 200, _LONGEST_STEP) + 20)
+    )
     steps = settled + int(plant.delay.max()) if horizon is None else whole("horizon", horizon, 1)
     ensure_room(4 * steps * (p + len(transfer.A)) * m, 3 * steps * p * m, memory_limit, "Lower `horizon`.")
     response = postponed(transfer.step(steps), plant.delay)
@@ -157,11 +167,13 @@ def step_response(
 
 def _common(plant: Plant, level: float, notices: list[Notice]) -> dict[str, Any]:
     model = plant.model
-    if isinstance(model, TimeVariantModel) and (model.A != model.A[0]).any():
+    if isinstance(model, TimeVariantModel) and (model.A[0] != model.A).any():
         message = f"The model changes over time. This is the system if the matrices of step {plant.step} held for ever."
         notices = [*notices, Notice("frozen", message)]
     if model.preparation and model.preparation.maps:
-        message = "The model is of a log or a root, so this holds for small changes about the latest fitted values."
+        message = (
+            "The model is of a log or a root, so this holds for small changes about the latest fitted values."
+        )
         notices = [*notices, Notice("linearised", message)]
     names = {"variables": model.variables, "inputs": model.inputs, "warnings": tuple(notices)}
     return {**names, "sample_time": plant.sample_time, "step": plant.step, "level": float(level)}
@@ -217,7 +229,8 @@ def _mode(pole: complex, margins: Array, sample_time: float) -> Mode:
 def _zeros(transfer: Transfer) -> Poles:
     """Where the system matrix loses rank. One that is not square is squared in two ways, which share only those."""
     (p, m), d = transfer.D.shape, len(transfer.A)
-    B, C = (np.linalg.norm(each, axis=axis, keepdims=True) + 1e-300 for each, axis in ((transfer.B, 0), (transfer.C, 1)))
+    B = np.linalg.norm(transfer.B, axis=0, keepdims=True) + 1e-300
+    C = np.linalg.norm(transfer.C, axis=1, keepdims=True) + 1e-300
     random, size = np.random.default_rng(0), min(p, m)
 
     def squared() -> Any:
@@ -239,18 +252,28 @@ def _equilibrium(plant: Plant, integrates: bool) -> Equilibrium | Notice:
     model, transfer, record = plant.model, plant.transfer, plant.model.preparation
     if model.mean.ndim == 2 or (record and record.filter):
         cause = "is of differences" if model.mean.ndim == 1 else "has a mean for each step"
-        return Notice("no_equilibrium", f"The model {cause}, so it has no level to rest at: `equilibrium` is null.")
+        return Notice(
+            "no_equilibrium", f"The model {cause}, so it has no level to rest at: `equilibrium` is null."
+        )
     d, m = transfer.B.shape
     balance, change = np.hstack([np.eye(d) - transfer.A, -transfer.B]), np.zeros(m)
     if not integrates:
         state = np.linalg.solve(balance[:, :d], transfer.intercept)
     else:
         units = np.append(np.ones(d), 1 / (np.linalg.norm(transfer.B, axis=0) + 1e-150))
-        point, free = np.linalg.lstsq(balance * units, transfer.intercept)[0], linalg.null_space(balance * units)
+        point, free = (
+            np.linalg.lstsq(balance * units, transfer.intercept)[0],
+            linalg.null_space(balance * units),
+        )
         seen = np.hstack([transfer.C, transfer.D]) * units / model.scale[:, None]
         state, change = np.split(units * (point - free @ np.linalg.lstsq(seen @ free, seen @ point)[0]), [d])
-        if np.abs(balance @ np.append(state, change) - transfer.intercept).max() > 1e-6 * np.abs(transfer.intercept).max() + 1e-12:
-            return Notice("no_equilibrium", "No constant input holds the plant still, so `equilibrium` is null.")
+        if (
+            np.abs(balance @ np.append(state, change) - transfer.intercept).max()
+            > 1e-6 * np.abs(transfer.intercept).max() + 1e-12
+        ):
+            return Notice(
+                "no_equilibrium", "No constant input holds the plant still, so `equilibrium` is null."
+            )
     departure = transfer.C @ state + transfer.D @ change
     if record and record.maps:
         outputs = unmapped(record.maps, model.mean + departure * unit_impulses(model))
@@ -274,4 +297,6 @@ def _continuous(transfer: Transfer, sample_time: float) -> Continuous | Notice:
         rates = np.real(linalg.logm(held))
     if not np.allclose(linalg.expm(rates), held, atol=1e-7 * np.abs(held).max()):
         return Notice("no_continuous_form", "A has no accurate real logarithm, so `continuous` is null.")
-    return Continuous(rates[:d, :d] / sample_time, rates[:d, d:] * sizes / sample_time, transfer.C, transfer.D)
+    return Continuous(
+        rates[:d, :d] / sample_time, rates[:d, d:] * sizes / sample_time, transfer.C, transfer.D
+    )

@@ -27,7 +27,10 @@ class FrequencyRequest(SystemRequest):
         description="In cycles for each unit of `sample_time`, up to half the sampling rate.",
     )
     points: int = Field(
-        200, ge=2, le=MOST_FREQUENCIES, description="Without `frequencies`, how many to spread on a log scale."
+        200,
+        ge=2,
+        le=MOST_FREQUENCIES,
+        description="Without `frequencies`, how many to spread on a log scale.",
     )
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from engine.analysis.input_residuals import against_inputs
 from engine.analysis.moments import Moments
 from engine.analysis.records import Portmanteau
 from engine.data.series import Array, Data, Indices, listed, read_only, row_steps
 from engine.data.stretches import Stretches
 from engine.models import Model, TimeVariantModel
 from engine.numerics.compiled import kernel
+from engine.numerics.dead_time import unfolded
 from engine.result import Notice, Residuals
 
 # A warning needs a fault that is both sure and large, since a huge sample makes any trifle sure.
@@ -65,7 +67,23 @@ def examine(
         excess_kurtosis=table[_KURTOSIS],
         normality_p=np.exp(table[_JARQUE_BERA] / -2),
     )
-    return Examined(residuals, _warnings(model, residuals, table[_STRONGEST]))
+    notices = _warnings(model, residuals, table[_STRONGEST])
+    if not model.inputs or steps < _FEWEST_ERRORS:
+        return Examined(residuals, notices)
+    rows = (
+        stretches.every_row
+        if len(stretches.rows) > 1
+        else slice(stretches.rows[0], stretches.rows[0] + len(predicted.mean))
+    )
+    errors = (data.y[rows] if every else data.y[rows][:, columns]) - predicted.mean
+    # Where n4sid has left out D, a controller may be answering each error within its step.
+    first = int(not isinstance(model, TimeVariantModel) and model.delay is not None and not np.any(model.D))
+    reach = range(first, 1 + max(lags, min(data.steps // 10, int(stretches.lengths.max()) // 4)))
+    errors /= np.sqrt(predicted.variance)
+    residuals, further = against_inputs(
+        residuals, errors, data.u[rows], stretches.lengths, given, reach, model.inputs
+    )
+    return Examined(residuals, notices + further)
 
 
 def portmanteau(model: Model, data: Data, predicted: Moments, given: int, lags: int) -> Portmanteau | None:
@@ -93,7 +111,7 @@ def portmanteau(model: Model, data: Data, predicted: Moments, given: int, lags: 
 def _dynamic_parameters(model: Model) -> int:
     if isinstance(model, TimeVariantModel):
         return int(np.count_nonzero(model.A)) // len(model.A)
-    return 2 * model.C.size
+    return 2 * unfolded(model).C.size
 
 
 def _warnings(model: Model, residuals: Residuals, strongest: Array) -> tuple[Notice, ...]:

@@ -21,8 +21,10 @@ from engine.analysis.arguments import (
 from engine.analysis.bands import Impulses
 from engine.analysis.coefficients import Coefficients, lower_root
 from engine.analysis.kinds import kind_of
+from engine.analysis.moments import quantile
 from engine.analysis.placement import reach_notices
 from engine.analysis.records import ImpulseResponse, VarianceDecomposition
+from engine.analysis.uncertainty import standard_errors
 from engine.data.series import Array, Indices
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel, dense_noise, state_names
@@ -217,7 +219,10 @@ def _bounds(
     limit: int | None,
 ) -> Any:
     if isinstance(model, StateSpaceModel):
-        return None
+        errors = standard_errors(model, lambda moved: _response(moved, impulses, of_states), limit)
+        if errors is None:
+            return None
+        return _response(model, impulses, of_states) + np.multiply.outer([-1, 1], quantile(level) * errors)
     if model.sums is None:
         return None
     coefficients = Coefficients(model, model.sums)

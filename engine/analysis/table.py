@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_type_hints
 
-from engine.analysis import records, requests
+from engine.analysis import plant_records, records, requests
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,27 @@ _ROWS = (
         records.Granger,
         "A test of whether the past of some columns helps to predict others.",
         positional=("from_", "to"),
+    ),
+    Analysis(
+        "GET",
+        plant_records.SystemRequest,
+        "plant:system",
+        plant_records.System,
+        "The plant: gain, dead time, modes, zeros, an equilibrium, and dense discrete and continuous matrices.",
+    ),
+    Analysis(
+        "GET",
+        plant_records.FrequencyRequest,
+        "plant:frequency_response",
+        plant_records.FrequencyResponse,
+        "Magnitude and phase with their bounds, each frequencies × variables × inputs.",
+    ),
+    Analysis(
+        "GET",
+        plant_records.StepRequest,
+        "plant:step_response",
+        plant_records.StepResponse,
+        "The response to a lasting unit step in each input, with bounds: (horizon + 1) × variables × inputs.",
     ),
     Analysis(
         "GET",

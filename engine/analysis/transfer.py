@@ -38,7 +38,9 @@ class Transfer:
         turns, B = np.exp(2j * np.pi * frequencies)[:, None], basis.conj().T @ self.B
         states = np.zeros((len(T), len(turns), B.shape[1]), dtype=complex)
         for row in reversed(range(len(T))):
-            states[row] = (B[row] + np.tensordot(T[row, row + 1 :], states[row + 1 :], 1)) / (turns - T[row, row])
+            states[row] = (B[row] + np.tensordot(T[row, row + 1 :], states[row + 1 :], 1)) / (
+                turns - T[row, row]
+            )
         return self.C @ basis @ states.swapaxes(0, 1) + self.D
 
     def step(self, horizon: int) -> Array:
@@ -86,8 +88,13 @@ class Plant:
         if (count := n * root.shape[1]) <= MOST_DIRECTIONS:
             mixtures = np.eye(count)
         else:
-            mixtures = np.random.default_rng(0).choice([-1.0, 1.0], (MOST_DIRECTIONS, count)) / MOST_DIRECTIONS**0.5
-        changes = [*(known.noise_root @ mixtures.reshape(len(mixtures), n, -1) @ root.T), mean - known.weights[self._index]]
+            mixtures = (
+                np.random.default_rng(0).choice([-1.0, 1.0], (MOST_DIRECTIONS, count)) / MOST_DIRECTIONS**0.5
+            )
+        changes = [
+            *(known.noise_root @ mixtures.reshape(len(mixtures), n, -1) @ root.T),
+            mean - known.weights[self._index],
+        ]
         weights, total = _weights(model, self._index), np.zeros(np.shape(statistic(self.transfer)))
         for change in changes:
             step = 1e-4 * change[:, :width] * model.sums.units
@@ -98,14 +105,19 @@ class Plant:
     def _of_states(self, model: StateSpaceModel) -> Transfer:
         """Without any drift, which no input moves."""
         d, p, m = len(model.A) - model.drifting, len(model.C), len(model.inputs)
-        B, D = np.zeros((d, m)) if model.B is None else model.B[:d], np.zeros((p, m)) if model.D is None else model.D
+        B, D = (
+            np.zeros((d, m)) if model.B is None else model.B[:d],
+            np.zeros((p, m)) if model.D is None else model.D,
+        )
         intercept = np.zeros(d) if model.intercept is None else model.intercept[:d]
         return _in_levels(self.model, Transfer(model.A[:d, :d], B, model.C[:, :d], D, intercept))
 
     def _of_weights(self, model: TimeVariantModel, weights: Array) -> Transfer:
         n, m, own = len(model.variables), len(model.inputs), model.own_weights
         orders = np.full(n, max(model.lags, *model.input_lags))
-        orders = np.maximum(orders, ((own != 0) * np.array(model.memory_lags, dtype=np.int64)).max(axis=1, initial=0))
+        orders = np.maximum(
+            orders, ((own != 0) * np.array(model.memory_lags, dtype=np.int64)).max(axis=1, initial=0)
+        )
         _check_size(int(orders.sum()))
         past, acting = np.zeros((orders.max() + 1, n, n)), np.zeros((orders.max() + 1, n, m))
         past[1 : model.lags + 1] = weights[:, : n * model.lags].reshape(n, -1, n).swapaxes(0, 1)

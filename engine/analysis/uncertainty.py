@@ -23,7 +23,7 @@ from engine.n4sid.linear import observability
 from engine.n4sid.record import complete_runs
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import with_floor
-from engine.numerics.dead_time import delay_of, folded, shifted, unfolded
+from engine.numerics.dead_time import folded_like, shifted, unfolded
 from engine.numerics.kalman.predictor import predictor_matrix, steady_errors
 from engine.numerics.sensitivity import Run, free_parameters, moved_by, normal_equations, rows_at_once
 from engine.result import Notice
@@ -71,21 +71,22 @@ def standard_errors(
     The statistic gets slightly moved models: in innovation form, unless they have many channels with noises of
     their own. Without `with_noise`, the size of the noise is taken as known.
     """
-    small, delay = unfolded(model), delay_of(model)
+    small = unfolded(model)
     if small.experiment is None:
         return None
     try:
-        centre, changes = (_wide if _is_wide(small) else _narrow)(small, small.experiment, memory_limit, with_noise)
+        centre, changes = (_wide if _is_wide(small) else _narrow)(
+            small, small.experiment, memory_limit, with_noise
+        )
     except np.linalg.LinAlgError:
         return None
-    spread = np.sqrt(model.initial_covariance.diagonal()[len(small.A) + np.cumsum(delay) - 1]) if delay.any() else None
 
     def moved(change: Change, size: float) -> Array:
         fields: dict = {name: getattr(centre, name) + size * part for name, part in change.items()}
         found = replace(centre, **fields)
         if isinstance(found.R, np.ndarray) and found.K is not None:
             found = replace(found, S=found.K @ found.R, Q=found.K @ found.R @ found.K.T)
-        return statistic(found if spread is None else folded(found, delay, spread))
+        return statistic(folded_like(found, model))
 
     total = np.zeros(np.shape(moved({}, 0.0)))
     for change in changes:
@@ -125,7 +126,9 @@ def _narrow(
         raise np.linalg.LinAlgError("too many parameters")
     ensure_room(10 * free.size**2, 0, limit, "Fit fewer `states`.")
     centre = innovation_form(model)
-    predictor, root, runs, rows = _runs(centre, experiment, max(int(_MOST_WORK / p / free[:d].size ** 2), 200))
+    predictor, root, runs, rows = _runs(
+        centre, experiment, max(int(_MOST_WORK / p / free[:d].size ** 2), 200)
+    )
     prior = 100 * np.linalg.cholesky(with_floor(model.initial_covariance, np.ones(d)))
     equations = normal_equations(predictor, runs, free, prior)
     if not np.isfinite(equations.matrix).all():
@@ -151,7 +154,9 @@ def _narrow(
 
 def _mixed(changes: list[Change]) -> Iterator[Change]:
     """`MOST_DIRECTIONS` changes whose squares add up to the same on average."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (MOST_DIRECTIONS, len(changes))) / MOST_DIRECTIONS**0.5
+    signs = (
+        np.random.default_rng(0).choice([-1.0, 1.0], (MOST_DIRECTIONS, len(changes))) / MOST_DIRECTIONS**0.5
+    )
     mixed = {}
     for name in {name for change in changes for name in change}:
         having = [index for index, change in enumerate(changes) if name in change]
@@ -185,7 +190,9 @@ def _drawn(model: StateSpaceModel, experiment: Experiment) -> Array:
     """Outputs, less their mean, that the experiment might have given."""
     random, centred = np.random.default_rng(0), replace(model, mean=np.zeros(len(model.C)))
     spans = pairwise(row_offsets(experiment.lengths).tolist())
-    return np.concatenate([state_space.simulate(centred, experiment.u[None, a:b], random)[0] for a, b in spans])
+    return np.concatenate(
+        [state_space.simulate(centred, experiment.u[None, a:b], random)[0] for a, b in spans]
+    )
 
 
 def _runs(model: StateSpaceModel, experiment: Experiment, most: int) -> tuple[Array, Array, list[Run], int]:
@@ -193,7 +200,9 @@ def _runs(model: StateSpaceModel, experiment: Experiment, most: int) -> tuple[Ar
     (p, d), m = model.C.shape, len(model.inputs)
     assert model.K is not None
     y = _drawn(model, experiment) if experiment.y is None else experiment.y
-    whole = complete_runs(read_only(experiment.u), read_only(y), read_only(row_offsets(experiment.lengths), np.int64))
+    whole = complete_runs(
+        read_only(experiment.u), read_only(y), read_only(row_offsets(experiment.lengths), np.int64)
+    )
     room = most - (np.cumsum(whole.lengths) - whole.lengths)
     kept = Stretches(whole.rows, whole.steps, np.minimum(whole.lengths, room))
     kept = kept.take(kept.lengths * p > d)

@@ -67,13 +67,17 @@ def _gains(u: Array, targets: Indices, basis: Array, errors: Array, reach: int) 
         """Σ_t columns[t] · signals[t − k] over the targets, for each k."""
         placed = np.zeros((size, columns.shape[1]))
         placed[targets] = columns
-        return fft.irfft(fft.rfft(placed, axis=0) * fft.rfft(signals, size, axis=0).conj(), size, axis=0)[:count]
+        return fft.irfft(fft.rfft(placed, axis=0) * fft.rfft(signals, size, axis=0).conj(), size, axis=0)[
+            :count
+        ]
 
     sums = sliding_window_view(lagged_sums(np.hstack([errors, basis]), u[:, None]), INPUT_LAGS, axis=0)
     cross, known = sums[:, : errors.shape[1]], sums[:, errors.shape[1] :]
     products = np.column_stack([u * np.roll(u, gap) for gap in range(INPUT_LAGS)])
     squares, span = lagged_sums(np.ones((len(targets), 1)), products), np.arange(INPUT_LAGS)
-    gram = squares[np.arange(reach + 1)[:, None, None] + np.minimum.outer(span, span), np.abs(span[:, None] - span)]
+    gram = squares[
+        np.arange(reach + 1)[:, None, None] + np.minimum.outer(span, span), np.abs(span[:, None] - span)
+    ]
     gram += 1e-9 * len(targets) * np.eye(INPUT_LAGS) - known.mT @ known
     return np.einsum("kpi,kip->k", cross, np.linalg.solve(gram, cross.mT))
 

@@ -28,7 +28,9 @@ def without_drift(record: Record) -> Record:
         changes = np.diff(rows[first : first + length], axis=0)
         filtered[row : row + length] = propagate(MEMORY * np.eye(width), changes, np.zeros(width))
         first += length
-    source = Source(read_only(filtered[:, :m]), read_only(filtered[:, m:]), np.zeros((1, width)), np.ones(width))
+    source = Source(
+        read_only(filtered[:, :m]), read_only(filtered[:, m:]), np.zeros((1, width)), np.ones(width)
+    )
     return replace(record, source=source, centred=True)
 
 
@@ -47,7 +49,10 @@ def with_drift(system: System, record: Record, stable: bool) -> System:
         drifting=p,
     )
     larger = in_innovation_form(larger, system.steady.root @ system.steady.root.T, record.output_sizes)
-    predictor, rows = larger.predictor()[: d + p], record.rows(record.spread(record.stretches, STATE_ROWS, 512))
+    predictor, rows = (
+        larger.predictor()[: d + p],
+        record.rows(record.spread(record.stretches, STATE_ROWS, 512)),
+    )
     states = propagate(predictor[:, : d + p], rows @ predictor[:, d + p : -1].T, np.zeros(d + p))
     ranges = states.T @ states / len(states)
     ranges[d:, d:] += np.diag(record.output_sizes**2)  # on other data, the walk may be anywhere

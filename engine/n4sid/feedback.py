@@ -61,7 +61,9 @@ def loop_in(gram: Array, m: int, p: int) -> Loop:
     ratios = squares[:m, known - newest : known].sum(axis=1) / surprises[:m]
     real = surprises > FAINT * totals
     noisy = bool(real[m:].any())  # where there is no noise, none is fed back
-    fed_back = real[:m] & (ratios > LEAST_EFFECT) & (fdtrc(newest, spare, ratios * spare / newest) < LEVEL / m)
+    fed_back = (
+        real[:m] & (ratios > LEAST_EFFECT) & (fdtrc(newest, spare, ratios * spare / newest) < LEVEL / m)
+    )
 
     now = lower[known:, known:] / np.sqrt(surprises)[:, None]
     left = now.diagonal()[m:] ** 2
@@ -72,7 +74,10 @@ def loop_in(gram: Array, m: int, p: int) -> Loop:
     if noisy and suspect.any():
         # No loop leaves its input white, and an input that follows from its own past needs no controller.
         suspect &= (surprises[:m] < (0.98 - 2 * known / count) * totals[:m]) & (unaided > FAINT * totals[:m])
-        found = {j: _control_law(gram, m, p, j, min(lags, CONTROLLER_LAGS)) for j in np.flatnonzero(suspect).tolist()}
+        found = {
+            j: _control_law(gram, m, p, j, min(lags, CONTROLLER_LAGS))
+            for j in np.flatnonzero(suspect).tolist()
+        }
         laws = {j: sure for j, sure in found.items() if sure is not None}
     return Loop(fed_back & noisy, now[m:] @ now[:m].T, bool(direct), laws)
 
@@ -80,7 +85,9 @@ def loop_in(gram: Array, m: int, p: int) -> Loop:
 def loop_in_rows(record: Record, stretches: Stretches) -> Loop:
     """The same test, and again without each input's jumps: a few set-point steps drown a controller's reactions."""
     m, p, rows = record.inputs, record.outputs, record.rows(stretches)
-    lags = lags_for(len(rows), m + p, max(int(np.median(stretches.lengths.repeat(stretches.lengths))) // 2, 1))
+    lags = lags_for(
+        len(rows), m + p, max(int(np.median(stretches.lengths.repeat(stretches.lengths))) // 2, 1)
+    )
     ends = np.flatnonzero(row_steps(stretches.lengths) >= lags)
     windows = np.ones((len(ends), 1 + (lags + 1) * (m + p)))
     windows[:, 1:] = sliding_window_view(rows.ravel(), windows.shape[1] - 1)[(ends - lags) * (m + p)]
@@ -138,4 +145,6 @@ def _control_law(gram: Array, m: int, p: int, column: int, most_lags: int) -> bo
 def _order(lags: int, m: int, p: int) -> Indices:
     """The positions in a window of 1, the past inputs, the past outputs from the oldest, and the last row."""
     positions = 1 + np.arange((lags + 1) * (m + p)).reshape(lags + 1, -1)
-    return read_only(np.concatenate([[0], positions[:-1, :m], positions[:-1, m:], positions[-1]], axis=None), np.int64)
+    return read_only(
+        np.concatenate([[0], positions[:-1, :m], positions[:-1, m:], positions[-1]], axis=None), np.int64
+    )

@@ -1,8 +1,8 @@
 """The final among candidates, each of which is fitted again without the held-out rows and scored on them.
 
 In open loop the favourite is the subspace model with the lowest sum of its BIC and its log simulation variance, among
-those near the lowest BIC. Feedback makes simulation favour biased models, so in a loop it is the one that predicts best.
-A rival wins if it predicts better, by the mean of its BIC and its held-out log variance, and simulates about as well;
+those near the lowest BIC. Feedback makes simulation favour biased models, so in a loop it is the best predictor,
+by its BIC and held-out log variance, three to one. A rival wins if it predicts better and simulates about as well,
 or if it simulates clearly better, on the fitted and the held-out rows alike, at little cost one step ahead.
 """
 
@@ -13,12 +13,12 @@ import numpy as np
 from engine.data.series import Array
 from engine.data.stretches import Stretches
 from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders
-from engine.n4sid.setup import Setup
+from engine.n4sid.setup import PARTS, Setup
 from engine.result import Candidate
 
 BY_BIC = "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole."
 HELD_OUT = (
-    "The mean of the one-step errors' BIC per value and their log variance on held-out rows, less any clear lead "
+    "The one-step errors' BIC per value and their log variance on held-out rows, weighted three to one, less any clear lead "
     "over the favourite in the log variance of the simulation errors. One that may not displace it is put behind it."
 )
 NEGLIGIBLE = 1e-4  # of an output's variance: one point of fit
@@ -40,7 +40,9 @@ def by_bic(trials: list[Trial]) -> tuple[Trial, tuple[Candidate, ...]]:
     """Without inputs there is nothing to simulate, and the BIC alone decides."""
     top = leader(trials)
     variances = _variances(top.setup, top.setup.sample)
-    shown = [t for t in leaders(trials) if t.states != top.states] + [t for t in trials if t.states == top.states]
+    shown = [t for t in leaders(trials) if t.states != top.states] + [
+        t for t in trials if t.states == top.states
+    ]
     rows = [
         Candidate(
             loss=trial.bic,
@@ -71,34 +73,39 @@ class Final:
 
     def choose(self, trials: list[Trial]) -> tuple[Trial, tuple[Candidate, ...]]:
         shares = [self._scored(trial) for trial in trials]
-        bics, simulated = np.array([t.bic for t in trials]), np.array([self._log(s.simulation) for s in shares])
+        bics, simulated = (
+            np.array([t.bic for t in trials]),
+            np.array([self._log(s.simulation) for s in shares]),
+        )
         held, held_simulated = self._on_held_out_rows(shares, bics)
-        losses = (bics + np.array([_mean_log(each + 1e-13) for each in held])) / 2
+        losses = bics + (np.array([_mean_log(each + 1e-13) for each in held]) - bics) / PARTS
         # Held-out rows cannot tell a drift from a slow pole, which would carry it into the gain.
         drifts, top = np.array([trial.setup.drift for trial in trials]), int(bics.argmin())
         barred = ~drifts & drifts[top]
         losses[barred] = np.maximum(losses[barred], losses[top] + bics[barred] - bics[top])
         first = _first_least(losses)
+        # Where one-step errors are too small to matter, so are the differences between them.
+        size = np.exp(_mean_log(shares[first].one_step + 1e-13))
+        weight = size / (size + NEGLIGIBLE)
         plain = np.array([not trial.options.refine for trial in trials]) & (drifts == drifts[top])
         if not self._closed_loop and plain.any():
-            states = np.array([trial.states for trial in trials])
-            peak = _first_least(np.where(plain, bics, np.inf))
-            close = plain & ((states == states[peak]) | ((states < states[peak]) & (bics < bics[peak] + CLOSE)))
-            # A drift is no part of a simulation's merit.
-            first = _first_least(np.where(close, losses if drifts[top] else bics + simulated, np.inf))
+            states, peak = np.array([t.states for t in trials]), _first_least(np.where(plain, bics, np.inf))
+            smaller = (states < states[peak]) & (weight * (bics - bics[peak]) < CLOSE)
+            # Following a drift is no merit in a simulation.
+            merit = losses if drifts[top] else weight * bics + simulated
+            first = _first_least(np.where(plain & (smaller | (states == states[peak])), merit, np.inf))
 
         held_lead = held_simulated[first] - held_simulated
         fitted_lead = np.where(drifts & ~drifts[first], held_lead, simulated[first] - simulated)
         lead = np.minimum(fitted_lead, held_lead)
-        size = np.exp(_mean_log(shares[first].one_step + 1e-13))
-        lag = (losses - losses[first]) * size / (size + NEGLIGIBLE)
+        lag = weight * (losses - losses[first])
         points = np.array([_percent(each) or 0.0 for each in held])
         near = lag < CLOSE / 2 if self._closed_loop else points > points[first] - MOST_POINTS
         gains = np.maximum(lead - CLOSE, 0) - lag
         rivals = (gains > 1e-9) & near & ~barred & ((lead > -CLOSE) | drifts[top] & drifts)
         losses = losses[first] - np.where(rivals, gains, -np.abs(gains) + np.minimum(lead, 0))
         best = _first_least(losses) if rivals.any() else first
-        rows = [_row(*each, chosen=each[0] is trials[best]) for each in zip(trials, shares, losses.tolist(), strict=True)]
+        rows = [_row(t, shares[i], float(losses[i]), i == best) for i, t in enumerate(trials)]
         return trials[best], tuple(sorted(rows, key=lambda row: (row.states, row.block_rows)))
 
     def lead(self, trial: Trial, other: Trial) -> float:
@@ -113,11 +120,13 @@ class Final:
             like = known[0] if known and each.held_one_step is None else each
             ratio = np.maximum((each.one_step + 1e-13) / (like.one_step + 1e-13), 1)
             one_step.append(each.one_step if like.held_one_step is None else like.held_one_step * ratio)
-            simulated.append(self._log(each.simulation if like.held_simulation is None else like.held_simulation))
+            simulated.append(
+                self._log(each.simulation if like.held_simulation is None else like.held_simulation)
+            )
         return one_step, np.array(simulated)
 
     def _log(self, shares: Array) -> float:
-        """In a loop, simulations that do worse than the mean tie, so that an unstable plant is judged one step ahead."""
+        """In a loop, simulations that do worse than the mean tie, so an unstable plant is judged one step ahead."""
         worst = 1.0 if self._closed_loop else WORST_SIMULATION
         return _mean_log(np.minimum(shares, worst) + NEGLIGIBLE)
 

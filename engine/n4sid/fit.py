@@ -26,6 +26,8 @@ from engine.result import Diagnostics, Fit, Loss, N4sidDetails, Notice
 
 __all__ = ["check", "fit", "memory_needed", "warm_up"]
 
+MOST_GROWTH = 1e6  # of a simulation over the record, beyond which its errors say nothing
+
 
 @dataclass(frozen=True)
 class _Outcome:
@@ -84,7 +86,8 @@ def _solve(choice: Choice, asked: N4sidOptions, complete: bool, model: Model | N
 
     check_refinable(len(first.system.A), setup.record.inputs, setup.record.outputs)
     simulating = options.focus == "simulation"
-    if simulating and (radius := spectral_radius(first.system.A)) ** setup.record.stretches.lengths.max().clip(max=10**4) > 1e6:
+    radius = spectral_radius(first.system.A)
+    if simulating and radius > MOST_GROWTH ** (1 / setup.sample.lengths.max()):
         raise FitError(
             f"The model has a pole of size {radius:.4g}, so its simulation diverges and cannot be refined. Use "
             "`focus: prediction`, or `stable: true` if the plant is stable."
@@ -95,13 +98,19 @@ def _solve(choice: Choice, asked: N4sidOptions, complete: bool, model: Model | N
     last, trace = None, [descent.objective if simulating else -best.log_likelihood]
     for last in islice(descent, options.max_iterations if steps is None else steps):
         setup.monitor.report("refining", iteration=len(trace) - 1, objective=trace[-1])
-        if not simulating:  # keep the likeliest on the way whose mean square error is no worse than the first's
+        if (
+            not simulating
+        ):  # keep the likeliest on the way whose mean square error is no worse than the first's
             found = problem.estimate(descent.finished(last))
-            best = found if found.log_likelihood > best.log_likelihood and found.error <= first.error else best
+            best = (
+                found if found.log_likelihood > best.log_likelihood and found.error <= first.error else best
+            )
         trace.append(descent.objective if simulating else -best.log_likelihood)
     if simulating and last is not None:
         best = problem.estimate(descent.finished(last))
-    on_merit = descent.stop_reason != "optimal" and (steps is not None or asked.refine == "auto")
+    on_merit = descent.stop_reason != "optimal" and (
+        steps is not None or (asked.refine == "auto" and not simulating)
+    )
     return _Outcome(best, trace, "held_out" if on_merit else descent.stop_reason)
 
 

@@ -36,7 +36,9 @@ def check(data: Data, options: N4sidOptions) -> None:
     if (delay := given_delay(options, m).max(initial=0)) and delay + 2 * block_rows >= data.steps:
         raise InputError(f"`delay` cannot be {delay}: the longest series has only {data.steps} steps.")
     if not m and (options.drift is True or options.focus == "simulation"):
-        raise InputError("`drift: true` and `focus: simulation` are for a plant with `inputs`, and none are named.")
+        raise InputError(
+            "`drift: true` and `focus: simulation` are for a plant with `inputs`, and none are named."
+        )
     if options.states != "auto":
         _check_states(options.states, block_rows, p)
         if options.refine is True:
@@ -56,7 +58,9 @@ def given_delay(options: N4sidOptions, m: int) -> Indices:
     """(m,) with zeros for `auto`."""
     delay = 0 if options.delay == "auto" else options.delay
     if len(steps := delay if isinstance(delay, list) else [delay] * m) != m or (delay and not m):
-        raise InputError(f"`delay` needs one number, or one for each of the `inputs`, of which there are {m}.")
+        raise InputError(
+            f"`delay` needs one number, or one for each of the `inputs`, of which there are {m}."
+        )
     if sum(steps) > MOST_DELAY:
         raise InputError(
             f"`delay` adds up to {sum(steps)} steps, and the limit is {MOST_DELAY}, since each takes a state. "

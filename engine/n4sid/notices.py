@@ -14,7 +14,6 @@ from engine.n4sid.system import System
 from engine.result import Notice
 
 
-
 def data_notices(data: Data, record: Record, factor: Factor) -> Iterator[Notice]:
     i, stretches = factor.block_rows, record.stretches
     if unused := len(data.y) - int(stretches.lengths[stretches.lengths >= 2 * i].sum()):
@@ -99,6 +98,10 @@ def loop_notices(data: Data, loop: Loop, asked: N4sidOptions, settled: N4sidOpti
     if asked.feedthrough is True or (asked.algorithm not in ("auto", "pbsid") and not settled.refine):
         outcome = "That biases the model with these options. Leave `algorithm` and `feedthrough` on `auto`."
     else:
-        outcome = "The fit allowed for that. The model is of the plant alone, and only as good as the loop's excitation."
+        outcome = (
+            "The fit allowed for that. The model is of the plant alone, and as good as the loop's excitation."
+        )
     names = listed([data.inputs[index] for index in np.flatnonzero(loop.fed_back)])
-    yield Notice("feedback", f"The input {names} seems to react to the outputs, as in a control loop. {outcome}")
+    yield Notice(
+        "feedback", f"The input {names} seems to react to the outputs, as in a control loop. {outcome}"
+    )

@@ -39,17 +39,18 @@ class N4sidOptions(LatentOptions):
         "of the record.",
     )
     drift: Auto | bool = Field(
-        "auto", description="true, false or `auto`: give each output a random walk that the inputs do not move."
+        "auto",
+        description="true, false or `auto`: give each output a random walk that the inputs do not move.",
     )
     refine: Auto | bool = Field(
         "auto",
         description="true, false or `auto`: polish the model by minimising its errors, until held-out ones rise.",
         json_schema_extra=MAIN,
     )
-    focus: Literal["auto", "prediction", "simulation"] = Field(
-        "auto",
-        description="The errors that `refine` minimises: of `prediction` one step ahead, or of `simulation`. `auto` "
-        "is `prediction`, and also tries `simulation` where `refine` is `auto`.",
+    focus: Literal["prediction", "simulation"] = Field(
+        "prediction",
+        description="The errors that `refine` minimises: of `prediction` one step ahead, or of `simulation`, which "
+        "turns `refine` on.",
     )
     stable: bool = Field(
         False, description="true or false: move any pole on or outside the unit circle to the inside."

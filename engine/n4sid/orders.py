@@ -60,7 +60,9 @@ class Judge:
             return None
         # The usual log(rows) for one output. With many, it would price out states that predict well.
         price = max(LEAST_PRICE, np.log(errors.rows / record.outputs))
-        parameters = system.parameters(bool(options.feedthrough), record.centred) + np.count_nonzero(setup.delay) / 2
+        parameters = (
+            system.parameters(bool(options.feedthrough), record.centred) + np.count_nonzero(setup.delay) / 2
+        )
         bic = float(log_determinant(root) + price * parameters / errors.rows) / record.outputs
         if not np.isfinite(bic):
             return None
@@ -68,7 +70,9 @@ class Judge:
             bic += min(CLOSE, 10 * float(np.log(max(spectral_radius(system.A), 1.0))))
         return Trial(setup, options, system, bic, errors.covariance.diagonal())
 
-    def search(self, setup: Setup, options: N4sidOptions, usual: list[int], most: int | None = None) -> list[Trial]:
+    def search(
+        self, setup: Setup, options: N4sidOptions, usual: list[int], most: int | None = None
+    ) -> list[Trial]:
         """Every order, or those up to `most`. The setup's longest horizon joins the `usual` if it gains clearly."""
         orders: Sequence[int] = AUTO_STATES if options.states == "auto" else (options.states,)
         orders = [states for states in orders if most is None or states <= most]
@@ -79,14 +83,18 @@ class Judge:
                 trials += self._orders(setup, options, orders, [setup.longest])
         return trials
 
-    def _orders(self, setup: Setup, options: N4sidOptions, orders: Sequence[int], block_rows: list[int]) -> list[Trial]:
+    def _orders(
+        self, setup: Setup, options: N4sidOptions, orders: Sequence[int], block_rows: list[int]
+    ) -> list[Trial]:
         """High orders are always sampled: a delay between outputs needs one."""
         horizons = [options.model_copy(update={"block_rows": i}) for i in block_rows if setup.holds(i)]
         found: list[Trial] = []
         misses = 0
 
         def attempt(states: int, among: list[N4sidOptions]) -> list[Trial]:
-            return [t for each in among if (t := self.trial(setup, each.model_copy(update={"states": states})))]
+            return [
+                t for each in among if (t := self.trial(setup, each.model_copy(update={"states": states})))
+            ]
 
         def room(each: N4sidOptions) -> int:
             return min((int(each.block_rows) - 1) * setup.record.outputs, setup.subspace(each).rank)
@@ -116,4 +124,6 @@ def leader(trials: Sequence[Trial]) -> Trial:
 
 def leaders(trials: Sequence[Trial]) -> list[Trial]:
     """The best of each order, from the smallest."""
-    return [leader([t for t in trials if t.states == states]) for states in sorted({t.states for t in trials})]
+    return [
+        leader([t for t in trials if t.states == states]) for states in sorted({t.states for t in trials})
+    ]

@@ -79,7 +79,9 @@ class Record:
             return stretches
         pieces = self.in_order(stretches.cut(piece))
         ends, count = np.cumsum(pieces.lengths), int(np.ceil(rows / pieces.lengths.mean()))
-        return pieces.take(np.unique(np.searchsorted(ends, np.arange(count) * ends[-1] // count, side="right")))
+        return pieces.take(
+            np.unique(np.searchsorted(ends, np.arange(count) * ends[-1] // count, side="right"))
+        )
 
     def rows(self, stretches: Stretches, height: int | None = None) -> Array:
         """The stretches' rows end to end, in working units, then rows of zeros up to `height`."""

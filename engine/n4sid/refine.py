@@ -90,15 +90,24 @@ class Descent:
     """Yields a better system at each step. Its noise is out of date until it is `finished`."""
 
     def __init__(
-        self, setup: Setup, stretches: Stretches, system: System, options: N4sidOptions, gain_only: bool = False
+        self,
+        setup: Setup,
+        stretches: Stretches,
+        system: System,
+        options: N4sidOptions,
+        gain_only: bool = False,
     ):
         self._setup, self._record, self._options, self._start = setup, setup.record, options, system
-        self._stretches = stretches.take(stretches.lengths >= min(2 * int(options.block_rows), stretches.lengths.max()))
+        self._stretches = stretches.take(
+            stretches.lengths >= min(2 * int(options.block_rows), stretches.lengths.max())
+        )
         self._prior, self._damping = FREE_START * system.state_covariance, FIRST_DAMPING
         self._simulating = options.focus == "simulation" and not gain_only
         (p, d), m = system.C.shape, self._record.inputs
         own = d - system.drifting
-        self._free = free_parameters(d, m, p, bool(options.feedthrough), self._record.centred, system.drifting)
+        self._free = free_parameters(
+            d, m, p, bool(options.feedthrough), self._record.centred, system.drifting
+        )
         if gain_only:
             self._free[:, : d + m] = self._free[:, -1] = False
         if self._simulating:  # any drift is still followed, or it would reach the gain
@@ -144,7 +153,9 @@ class Descent:
                 pass
             return descent.finished(last)
         same = system is self._point.system
-        errors = self._point.errors if same else Innovations(system, self._record, self._stretches, self._prior)
+        errors = (
+            self._point.errors if same else Innovations(system, self._record, self._stretches, self._prior)
+        )
         return in_innovation_form(system, errors.covariance * errors.optimism(), self._record.output_sizes)
 
     @property

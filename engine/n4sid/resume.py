@@ -9,7 +9,6 @@ from engine.n4sid.estimate import Estimate, Problem
 from engine.n4sid.linear import least_squares, observability, spectral_radius
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import LARGEST_MOVED_POLE, System, with_floor
-
 from engine.numerics.dead_time import delay_of, unfolded
 
 

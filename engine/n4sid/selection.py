@@ -41,13 +41,18 @@ def choose(plain: Setup, options: N4sidOptions, usual: list[int]) -> Choice:
     delay, drift = given_delay(options, m), options.drift is True
     setup = plain.varied(delay, drift, plain.longest) if drift or delay.any() else plain
     if not setup.holds(usual[0]):
-        raise InputError(f"A `delay` of {delay.max()} steps leaves too few rows. Use a smaller one, or more data.")
+        raise InputError(
+            f"A `delay` of {delay.max()} steps leaves too few rows. Use a smaller one, or more data."
+        )
     loop = None
     if m:
         loop = loop_in(plain.hankel.gram, m, p) if sized else loop_in_rows(plain.record, plain.sample)
         if options.feedthrough is not True:
             refuse_unexcited(loop, plain.data.inputs)
-    defaults = {"algorithm": "robust", "feedthrough": True, "refine": False, "focus": "prediction", "drift": False}
+    # Whoever aims at simulation asks for a refinement.
+    if options.refine == "auto" and options.focus == "simulation":
+        options = options.model_copy(update={"refine": True})
+    defaults = {"algorithm": "robust", "feedthrough": True, "refine": False, "drift": False}
     settled = {name: value for name, value in defaults.items() if getattr(options, name) == "auto"}
     simplest = options.model_copy(update={**settled, "delay": delay.tolist()})
     if sized and not (loop and loop.closed and {"algorithm", "feedthrough"} & settled.keys()):
@@ -56,7 +61,9 @@ def choose(plain: Setup, options: N4sidOptions, usual: list[int]) -> Choice:
         chosen, path = by_bic(_usable(Judge(0, True).search(setup, simplest, usual)))
         return Choice(setup, chosen.options, None, path)
     if sized:  # only what a loop demands is chosen
-        options = simplest.model_copy(update={"algorithm": options.algorithm, "feedthrough": options.feedthrough})
+        options = simplest.model_copy(
+            update={"algorithm": options.algorithm, "feedthrough": options.feedthrough}
+        )
     chosen, path = _Search(plain, setup, options, simplest, loop).best()
     return Choice(chosen.setup, chosen.options, loop, path)
 
@@ -70,7 +77,7 @@ def _usable(trials: list[Trial]) -> list[Trial]:
 class _Search:
     def __init__(self, plain: Setup, given: Setup, asked: N4sidOptions, simplest: N4sidOptions, loop: Loop):
         self._plain, self._given, self._asked, self._loop = plain, given, asked, loop
-        self._base = simplest.model_copy(update={"refine": False, "focus": "prediction"})
+        self._base = simplest.model_copy(update={"refine": False})
         if asked.feedthrough == "auto":
             self._base = self._base.model_copy(update={"feedthrough": loop.direct and not loop.closed})
         self._guess = given.delay
@@ -88,17 +95,23 @@ class _Search:
             delayed = self._with_delay()
             pool += delayed if lowest(delayed) < lowest(pool) - self._margin else []
         if self._asked.feedthrough == "auto" and not self._base.feedthrough:
-            pool += self._with_feedthrough(leader(pool))
+            pool = self._with_feedthrough(pool)
             self._base = self._base.model_copy(update={"feedthrough": leader(pool).options.feedthrough})
-        if self._asked.drift == "auto" and (top := leader(pool)).states:
+        if self._asked.drift == "auto" and (top := leader(pool)).states and not top.system.moved_radius:
             drifting = self._candidates(self._setup(top.setup.delay, True), max(top.states, 2))
             gains = drifting and (not self._margin or lowest(drifting) < lowest(pool) - self._margin)
             pool += drifting if gains and self._walks(leader(drifting)) else []
-        if self._asked.refine == "auto" and self._asked.focus == "auto" and not leader(pool).setup.drift:
-            starts = dict.fromkeys([leader(pool), self._final.choose(pool)[0]])
-            steady = [t for t in starts if self._work(t) <= AFFORDABLE and t.states and not t.setup.drift]
-            pool += [t for start in steady if (t := self._refined(start, "simulation"))]
+        if self._loop.closed and spectral_radius((top := leader(pool)).system.A) > 1:
+            pool += self._stabilised(top)
         return self._final.choose(pool)
+
+    def _stabilised(self, trial: Trial) -> list[Trial]:
+        """A loop hides whether a pole lies just inside the unit circle or just outside, so both get their chance."""
+        start = self._judge.trial(
+            trial.setup, trial.options.model_copy(update={"stable": True, "refine": False})
+        )
+        found = self._refined(start) if start and trial.options.refine else start
+        return [found] if found else []
 
     def _setup(self, delay: Indices, drift: bool) -> Setup:
         setup = self._plain.varied(delay, drift, self._plain.longest)
@@ -127,31 +140,29 @@ class _Search:
     def _ladder(self, trials: list[Trial]) -> list[Trial]:
         """Refinement often lets a smaller model win, so the orders are refined from the smallest."""
         top, found, misses = leader(trials), list[Trial](), 0
-        focus = "prediction" if self._asked.focus == "auto" else self._asked.focus
         for start in leaders([t for t in trials if 0 < t.states <= top.states]):
             cheap = self._work(start) <= CHEAP and start.states <= MOST_REFINED_STATES and misses < 2
             wanted = start.states == top.states and (
                 self._asked.refine is True or (self._work(start) <= AFFORDABLE and lowest(found) > top.bic)
             )
-            if (cheap or wanted) and (trial := self._refined(start, focus)):
+            if (cheap or wanted) and (trial := self._refined(start)):
                 misses = 0 if trial.bic < lowest(found) else misses + 1
                 found.append(trial)
         return found
 
-    def _refined(self, start: Trial, focus: str, rehearsed: bool = True) -> Trial | None:
+    def _refined(self, start: Trial, rehearsed: bool = True) -> Trial | None:
         asked, setup = self._asked, start.setup
         steps = asked.max_iterations if asked.refine is True else min(asked.max_iterations, AUTO_STEPS)
-        options = start.options.model_copy(update={"refine": True, "focus": focus, "max_iterations": steps})
+        options = start.options.model_copy(update={"refine": True, "max_iterations": steps})
         setup.monitor.report("refining the candidates")
         try:
-            first = setup.system(options) if start.options.refine else start.system
             if asked.refine == "auto" and start.one_step.max() < 1e-10:  # there is no noise to fit
                 return None
             rehearsal = rehearse(setup, options) if rehearsed else None
-            system = refined(setup, first, options, rehearsal and rehearsal.steps)
+            system = refined(setup, start.system, options, rehearsal and rehearsal.steps)
         except np.linalg.LinAlgError:
             return None
-        if system is first and asked.refine == "auto":
+        if system is start.system and asked.refine == "auto":
             return None
         trial = self._judge.trial(setup, options, system)
         return trial and replace(trial, rehearsed=rehearsal and rehearsal.system)
@@ -163,7 +174,9 @@ class _Search:
 
     def _with_delay(self) -> list[Trial]:
         """Candidates at the first guess, and at the best dead time near it."""
-        if not (found := self._candidates(self._setup(self._guess, self._given.drift), 2 * MOST_REFINED_STATES)):
+        if not (
+            found := self._candidates(self._setup(self._guess, self._given.drift), 2 * MOST_REFINED_STATES)
+        ):
             return found
         best = first = leader(found)
         for column in np.flatnonzero(self._guess) if first.states else ():
@@ -189,32 +202,37 @@ class _Search:
         spare = self._asked.states == "auto" and trial.states > 1
         found = []
         for states in [trial.states, trial.states - 1] if spare else [trial.states]:
-            options = trial.options.model_copy(update={"delay": delay.tolist(), "states": states, "refine": False})
+            options = trial.options.model_copy(
+                update={"delay": delay.tolist(), "states": states, "refine": False}
+            )
             start = self._judge.trial(setup, options)
             if start and self._asked.refine is not False and self._work(start) <= CHEAP:
-                start = self._refined(start, "prediction", rehearsed=False) or start
+                start = self._refined(start, rehearsed=False) or start
             found += [start] if start else []
         return leader(found) if found else None
 
-    def _with_feedthrough(self, top: Trial) -> list[Trial]:
+    def _with_feedthrough(self, pool: list[Trial]) -> list[Trial]:
         """In open loop, D may also stand in for a state. In a loop, it must not take up the controller."""
         self._base = self._base.model_copy(update={"feedthrough": True})
+        top = leader(pool)
         if not self._loop.closed:
-            return self._candidates(self._given, top.states)
+            return pool + self._candidates(self._given, top.states)
         agrees, setup = self._acts_at_once(top), self._given
         if not self._loop.direct or not (agrees or self._settles(top)):
-            return []
+            return pool
         if self._asked.delay == "auto":
             guess = find_delays(self._plain.record, self._plain.data.steps, first_lag=0)
             setup = self._setup(np.minimum(guess, top.setup.delay), self._given.drift)
-        if not agrees:  # a controller's D explains about the share of the noise that it passes on at once, no more
+        if (
+            not agrees
+        ):  # a controller's D explains about the share of the noise that it passes on at once, no more
             options = top.options.model_copy(update={"feedthrough": True, "delay": setup.delay.tolist()})
             probe = self._judge.trial(setup, options) if setup.holds(int(options.block_rows)) else None
             passed_on = -np.log(max(1 - (self._loop.same_step**2).sum(axis=1).mean(), 1e-9))
-            print("PROBE",passed_on,probe and (self._settles(probe),self._final.lead(probe, top)))
             if not (probe and self._settles(probe) and self._final.lead(probe, top) > CLOSE + 3 * passed_on):
-                return []
-        return self._candidates(setup)
+                return pool
+            return self._candidates(setup) or pool
+        return pool + self._candidates(setup)
 
     def _settles(self, trial: Trial) -> bool:
         """Whether it forgets its state many times over in the record, so that its simulation errors mean something."""
@@ -233,7 +251,7 @@ class _Search:
         return True
 
     def _acts_at_once(self, trial: Trial) -> bool:
-        """Whether inputs move the outputs within the step the way that they do later. A controller does the opposite."""
+        """Whether inputs move the outputs at once the way that they do later. A controller does the opposite."""
         system, loop = trial.system, self._loop
         response = observability(system.A, system.C, RESPONSE_STEPS).sum(axis=0) @ system.B
         shown = loop.same_step[:, loop.fed_back]

@@ -30,7 +30,9 @@ FREE_START = 1e4  # widens the prior on a first state until it has no say
 class Setup:
     """Each factor and subspace is computed once, for up to `longest` block rows."""
 
-    def __init__(self, data: Data, record: Record, delay: Indices, drift: bool, longest: int, monitor: Monitor):
+    def __init__(
+        self, data: Data, record: Record, delay: Indices, drift: bool, longest: int, monitor: Monitor
+    ):
         self.data, self.record, self.delay, self.drift = data, record, delay, drift
         self.longest, self.monitor = longest, monitor
         self._factors: dict[int, Factor] = {}
@@ -39,7 +41,9 @@ class Setup:
     def varied(self, delay: Indices, drift: bool, longest: int) -> "Setup":
         """From the setup with no delay."""
         data = shifted(self.data, delay)
-        record = replace(self.record, source=self.record.source._replace(u=data.u), stretches=find_stretches(data))
+        record = replace(
+            self.record, source=self.record.source._replace(u=data.u), stretches=find_stretches(data)
+        )
         return Setup(data, record, delay, drift, longest, self.monitor)
 
     def holds(self, block_rows: int) -> bool:
@@ -50,7 +54,9 @@ class Setup:
     @cached_property
     def hankel(self) -> Hankel:
         with self._threads():
-            return Hankel(without_drift(self.record) if self.drift else self.record, self.longest, self.monitor)
+            return Hankel(
+                without_drift(self.record) if self.drift else self.record, self.longest, self.monitor
+            )
 
     def subspace(self, options: N4sidOptions) -> Subspace:
         i = int(options.block_rows)
@@ -115,7 +121,9 @@ class Setup:
     def simulation_errors(self, system: System, stretches: Stretches) -> Array:
         """(p,) variances of a free run from the best first state. Infinite where it overflows."""
         try:
-            errors = Innovations(system.free_running(), self.record, stretches, FREE_START * system.state_covariance)
+            errors = Innovations(
+                system.free_running(), self.record, stretches, FREE_START * system.state_covariance
+            )
         except np.linalg.LinAlgError:
             return np.full(self.record.outputs, np.inf)
         return np.nan_to_num(errors.covariance.diagonal(), nan=np.inf, posinf=np.inf)

@@ -70,7 +70,9 @@ def identify(subspace: Subspace, states: int, options: N4sidOptions, sizes: Arra
     factor, d, active = subspace.factor, max(states, 1), min(states, subspace.rank)
     Gamma = subspace.observability(d, active)
     if subspace.predictor:
-        whole, residuals, sequence = regress(subspace.predictor, pseudo_inverse(Gamma), bool(options.feedthrough))
+        whole, residuals, sequence = regress(
+            subspace.predictor, pseudo_inverse(Gamma), bool(options.feedthrough)
+        )
         AC, BD = whole[:, :d].copy(), whole[:, d:]
         radius = _stabilise(AC, options)
         residuals += (whole[:, :d] - AC) @ sequence

@@ -21,10 +21,16 @@ def shifted(data: Data, delay: Indices) -> Data:
     return replace(data, u=u)
 
 
-def with_delay_lines(A: Array, B: Array, C: Array, D: Array, delay: Indices) -> tuple[Array, Array, Array, Array]:
+def with_delay_lines(
+    A: Array, B: Array, C: Array, D: Array, delay: Indices
+) -> tuple[Array, Array, Array, Array]:
     extra, d = int(delay.sum()), len(A)
     (late, firsts, lasts), line = _lines(d, delay), np.arange(d, d + extra)
-    A, C, direct = np.pad(A, (0, extra)), np.pad(C, [(0, 0), (0, extra)]), np.pad(B * (delay == 0), [(0, extra), (0, 0)])
+    A, C, direct = (
+        np.pad(A, (0, extra)),
+        np.pad(C, [(0, 0), (0, extra)]),
+        np.pad(B * (delay == 0), [(0, extra), (0, 0)]),
+    )
     A[line, line - 1] = ~np.isin(line, firsts)
     A[:d, lasts], C[:, lasts], direct[firsts, late] = B[:, late], D[:, late], 1.0
     return A, direct, C, D * (delay == 0)
@@ -56,6 +62,15 @@ def folded(model: StateSpaceModel, delay: Indices, spread: Array) -> StateSpaceM
         initial_state=np.pad(model.initial_state, (0, extra)),
         initial_covariance=first,
         delay=delay,
+    )
+
+
+def folded_like(small: StateSpaceModel, model: StateSpaceModel) -> StateSpaceModel:
+    """With the dead time of `model`, which has as many states of its own."""
+    if not (delay := delay_of(model)).any():
+        return small
+    return folded(
+        small, delay, np.sqrt(model.initial_covariance.diagonal()[len(small.A) + np.cumsum(delay) - 1])
     )
 
 

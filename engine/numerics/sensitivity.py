@@ -41,7 +41,7 @@ class NormalEquations:
 
 
 def free_parameters(d: int, m: int, p: int, feedthrough: bool, constants: bool, drifting: int) -> np.ndarray:
-    """The last `drifting` states are random walks on the outputs: only their K is free, and they replace the constants."""
+    """The last `drifting` states are random walks on the outputs, which replace the constants. Only K moves them."""
     free, own = np.zeros((d + p, d + m + p + 1), dtype=bool), d - drifting
     free[:own, :own] = free[d:, :own] = free[:own, d : d + m] = free[:d, d + m : -1] = True
     free[d:, d : d + m] = feedthrough
@@ -73,12 +73,16 @@ def normal_equations(predictor: Array, runs: Iterable[Run], free: np.ndarray, ro
         explained = (root @ vectors / np.sqrt(run.weight + information.clip(0))).T @ with_start[:, :size]
         matrix -= explained.T @ explained
 
-    gain = np.linalg.solve(predictor[d:, outputs].T, predictor[:d, outputs].T)  # (p, d): K for whitened errors
+    gain = np.linalg.solve(
+        predictor[d:, outputs].T, predictor[:d, outputs].T
+    )  # (p, d): K for whitened errors
 
     def by_parameter(columns: Array) -> Array:
         drives, whole = columns[: width * d].reshape(width, d, -1), np.zeros((*free.shape, columns.shape[1]))
         whole[:d] = drives.swapaxes(0, 1)
-        whole[d:, direct] = columns[width * d :].reshape(p, len(direct), -1) + (gain @ drives[direct]).swapaxes(0, 1)
+        whole[d:, direct] = columns[width * d :].reshape(p, len(direct), -1) + (
+            gain @ drives[direct]
+        ).swapaxes(0, 1)
         return whole[free]
 
     return NormalEquations(by_parameter(by_parameter(matrix).T), by_parameter(gradient[:, None])[:, 0], free)

@@ -13,9 +13,10 @@ from engine.analysis.kinds import kind_of
 from engine.analysis.residuals import examine
 from engine.analysis.sampling import evenly
 from engine.analysis.stability import instability, spectrum
+from engine.analysis.uncertainty import experiment_of
 from engine.data.series import Array, Data, row_steps
 from engine.data.weights import Weights
-from engine.models import Model, TimeVariantModel
+from engine.models import Model, StateSpaceModel, TimeVariantModel
 from engine.prepare import Prepared
 from engine.prepare.returning import as_family_model
 from engine.result import Fit
@@ -70,6 +71,10 @@ def with_checks(fit: Fit[Any], prepared: Prepared, calibrated: bool) -> Fit[Any]
         bic=None if free is None else deviance + math.log(_explained_steps(model, data, weights)) * free,
         warnings=(*own, *(notice for notice in added if notice.code not in codes)),
     )
+    if isinstance(model, StateSpaceModel):
+        return replace(
+            fit, model=replace(fit.model, experiment=experiment_of(model, data)), diagnostics=diagnostics
+        )
     return replace(fit, diagnostics=diagnostics)
 
 

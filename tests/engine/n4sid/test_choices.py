@@ -18,7 +18,7 @@ def test_finds_the_order(states):
 def test_the_echoed_options_give_the_same_model_and_the_path_shows_why():
     _, y, u = noisy_record(0)
     fit = n4sid(y, u)
-    again = n4sid(y, u, states=fit.options.states, block_rows=fit.options.block_rows)
+    again = engine.fit(y, u, **fit.options.model_dump())
     np.testing.assert_allclose(impulse(again.model), impulse(fit.model), atol=1e-9)
     (chosen,) = (row for row in fit.diagnostics.path if row.chosen)
     assert (chosen.states, chosen.block_rows) == (fit.options.states, fit.options.block_rows)
