@@ -13,6 +13,7 @@ NAMES = [
     "em",
     "n4sid",
     "analysis",
+    "forecasting",
     "uploads",
     "service",
     "studies",

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from engine.models import Model
     from engine.prepare import Prepared
     from engine.result import Fit
+    from engine.validate.precedent import Precedent
     from engine.validate.splits import Split
 
 Listener = Callable[[Progress], None]
@@ -76,10 +77,12 @@ def fit(
     The option `lambda` is spelt `lambda_`. `like` is an earlier fit, whose settled options are taken
     where no other is given, and whose model is the start.
     """
+    from engine.validate.precedent import Precedent
+
     parsed = options_for(options, like)
     series = as_series(x, measured=[*(parsed.variables or ()), *parsed.inputs])
     data = data_to_fit(series, u, parsed)
-    result = run(data, parsed, progress, start=like and like.model)
+    result = run(data, parsed, progress, like=like and Precedent.of(like))
     if not series.notices:
         return result
     warnings = series.notices + result.diagnostics.warnings  # what an upload would have said of the frame
@@ -108,12 +111,13 @@ def run(
     *,
     start: "Model | None" = None,
     weights: Any = None,
+    like: "Precedent | None" = None,
 ) -> "Fit[Any]":
     """`fit`, for data and options that are already parsed. `start` and `weights` are as in `refit`."""
     from engine.models import latest_rows
     from engine.validate.held_out import scored_on, validated
 
-    monitor = Monitor(progress, options.timeout)
+    monitor, start = Monitor(progress, options.timeout), like.model if like else start
 
     def again(part: Data) -> "Fit[Any]":
         # Where the optimum is not unique, a start that has seen the held-out rows would flatter the refit.
@@ -127,7 +131,7 @@ def run(
         prepared, found = _prepare_and_fit(
             split.training if split else data, options, monitor, start, weights
         )
-        result = validated(found, prepared, again if weights is None else None)
+        result = validated(found, prepared, again if weights is None else None, like)
         result = scored_on(result, split) if split else result
     model = replace(result.model, latest=latest_rows(split.training if split else data, result.model))
     return replace(result, model=model, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))

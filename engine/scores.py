@@ -41,3 +41,4 @@ class Validation:
     baselines: Baselines
     best_baseline: str
     relative_error: float  # one-step RMSE over that baseline's, as a geometric mean over the variables
+    steps: int | None = None  # of the data when they were split; an update may keep an earlier validation

@@ -54,6 +54,33 @@ def tanks(steps: int = 1000) -> dict[str, np.ndarray]:
     return dict(zip(["time", "pump1", "pump2", "level1", "level2"], columns, strict=True))
 
 
+def economy(months: int = 241) -> tuple[str, str]:
+    """One business cycle behind six monthly indicators and a quarterly GDP, each published with its own delay.
+
+    The first file is as it stands in December 2024, and the second holds what comes out in the next month.
+    """
+    random, cycle = np.random.default_rng(3), np.zeros(months)
+    for month in range(1, months):
+        cycle[month] = 0.8 * cycle[month - 1] + 0.6 * random.normal()
+    names, delays = ["survey", "jobs", "output", "sales", "orders", "exports", "gdp"], [0, 1, 1, 1, 1, 2, 3]
+    loadings, noises = [8, 0.15, 0.5, 0.4, 0.9, 0.7, 0.25], [5, 0.08, 0.35, 0.5, 1.0, 1.1, 0.08]
+    moves = cycle[:, None] * loadings + random.normal(size=(months, 7)) * noises
+    values = np.column_stack([moves[:, 0], 100 * np.exp(np.cumsum(0.25 + moves[:, 1:], axis=0) / 100)])
+    values[np.arange(months) % 3 != 2, -1] = np.nan
+    out_in = np.arange(months)[:, None] + delays
+
+    def text(shown: np.ndarray) -> str:
+        dates, cells = np.datetime64("2005-01") + np.arange(months), np.where(shown, values, np.nan)
+        rows = (
+            ",".join([f"{date}-01", *("" if np.isnan(cell) else f"{cell:.2f}" for cell in row)])
+            for date, row in zip(dates, cells, strict=True)
+            if not np.isnan(row).all()
+        )
+        return "\n".join([",".join(["date", *names]), *rows, ""])
+
+    return text(out_in < months - 1), text(out_in == months - 1)
+
+
 def write(name: str, columns: dict[str, np.ndarray], decimals: int = 2) -> None:
     rows = np.column_stack(list(columns.values())).round(decimals)
     lines = [",".join("" if np.isnan(cell) else f"{cell:g}" for cell in row) for row in rows]
@@ -65,3 +92,5 @@ if __name__ == "__main__":
     shutil.copy(HERE / "plant.csv", HERE.parent / "service" / "web" / "static")  # the page's example
     write("channels.csv", channels())
     write("tanks.csv", tanks())
+    for name, content in zip(("economy.csv", "economy-january.csv"), economy(), strict=True):
+        (HERE / name).write_text(content)

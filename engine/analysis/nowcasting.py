@@ -52,7 +52,10 @@ def nowcast(
     due = [range(last[j] + spacing[j], data.steps + horizon + spacing[j] - 1, spacing[j]) for j in columns]
     first = min([data.steps, *(steps[0] for steps in due if steps)])
     end = max([data.steps, *(steps[-1] + 1 for steps in due if steps)])
-    work = applied.kind.numbers_to_smooth(model, data) * (1 + end // data.steps) + 6 * end * len(spacing) ** 2
+    work = (
+        applied.kind.numbers_to_smooth(applied.model, data) * (1 + end // data.steps)
+        + 6 * end * len(spacing) ** 2
+    )
     ensure_room(work, _ITEM_NUMBERS * sum(map(len, due)), memory_limit, "Lower `horizon`.")
     past = applied.before(None, end - data.steps)
     planned = past.planned(inputs) if past.horizon else np.empty((1, 0, len(model.inputs)))

@@ -38,12 +38,6 @@ def expected(fit: Fit[Any]) -> Fit[Any]:
     return _with(fit, np.maximum(inflation, share > _INTERPOLATING_SHARE), None)
 
 
-def carried_over(refit: Fit[Any], fit: Fit[Any]) -> Fit[Any]:
-    """A bare refit, with the correction that was measured for a calibrated fit to much the same rows."""
-    refit, factor = expected(refit), fit.diagnostics.held_out_factor
-    return _with(refit, refit.model.inflation * (1 if factor is None else factor), fit.model.inflation_ahead)
-
-
 def by_held_out_rows(fit: Fit[Any], squares: Squares) -> Fit[Any] | None:
     """`squares` are those of a refit to the other rows. None where they are too few to tell."""
     if 1 not in (squares := _enough(squares)):

@@ -18,6 +18,7 @@ from engine.result import Fit, Notice
 from engine.scores import Validation
 from engine.validate.calibration import by_held_out_rows, expected, squares_of
 from engine.validate.fitted_rows import with_checks
+from engine.validate.precedent import Precedent
 from engine.validate.slow import for_slow_series
 from engine.validate.splits import Split, own_split
 
@@ -31,8 +32,12 @@ _BASELINES = {
 _LEAST_LOSS = 0.02
 
 
-def validated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
+def validated(
+    fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None, like: Precedent | None = None
+) -> Fit[Any]:
     """Calibrate and check a family's fit. `refit` fits its settled options to a part of the data."""
+    if like is not None and like.validation is not None and like.stands_for(fit, prepared.observed):
+        return with_checks(_reported(like.lent_to(fit), like.validation), prepared, calibrated=True)
     return for_slow_series(_calibrated(fit, prepared, refit), prepared)
 
 
@@ -86,6 +91,7 @@ def _judge(model: Model, split: Split, until: int) -> tuple[Validation, dict[int
         simulation=scorer.simulation(),
         baselines=baselines,
         best_baseline=best,
+        steps=split.tested.steps,
         relative_error=ratios[best],
     )
     return validation, squares

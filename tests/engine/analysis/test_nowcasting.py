@@ -135,3 +135,20 @@ def test_options_that_are_given_outrank_the_earlier_ones():
     assert engine.fit(y, like=earlier, method="n4sid").model.variables == ("x2",)
     with pytest.raises(engine.InputError, match="`like` must be an earlier fit"):
         engine.fit(y, like="an id")
+
+
+def test_a_long_record_is_validated_again_only_once_it_has_grown():
+    y = engine.simulate(TRUE, steps=10_600).values[0]
+    earlier = engine.fit(y[:10_000], method="l1-lds", window="all", lags=1)
+    update, fresh = (
+        engine.fit(y[:10_300], like=earlier),
+        engine.fit(y[:10_300], **earlier.options.model_dump()),
+    )
+    assert_allclose(update.model.A, fresh.model.A, atol=1e-6)
+    assert_allclose(update.model.precision, fresh.model.precision, rtol=1e-6)
+    assert_allclose(update.model.inflation, fresh.model.inflation, rtol=0.02)
+    validated_at = [
+        fit.diagnostics.validation.steps
+        for fit in (update, engine.fit(y, like=update), engine.fit(y[:10_300] * 2, like=earlier))
+    ]
+    assert validated_at == [10_000, 10_600, 10_300]
