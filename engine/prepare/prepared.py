@@ -16,11 +16,12 @@ from engine.prepare.filters import composed, differences, filter_of, filtered, s
 from engine.prepare.levels import has_levels, without_levels
 from engine.prepare.maps import mapped, maps_of
 from engine.prepare.scaling import measure, shares_a_course
-from engine.prepare.transforms import settled_transforms
+from engine.prepare.transforms import drift_scores, settled_transforms
 from engine.prepare.wild import without_wild_cells
 from engine.result import Notice
 
 Options = TypeVar("Options", bound=FitOptions)
+_SURE_DRIFT = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Prepared:
             "variables": list(self.data.variables),
             "inputs": list(self.data.inputs),
             "transform": names if len(set(self.transforms)) > 1 else self.transforms[0],
+            "trends": _trend_option(options),
             "center": self.record.center,
             "noise": "gaussian" if self.record.tails is None else "student",
         }
@@ -103,6 +105,9 @@ def prepare(data: Data, options: FitOptions, weights: Any = None) -> Prepared:
         lag_filter = filter_of(data, *differences(spacing), spacing)
         data = filtered(data, lag_filter.lags, lag_filter.weights)
         _refuse_lone_values(data)
+        if _trend_option(options) == "sure":
+            lag_filter = replace(lag_filter, chance_drift=_chance_drift(data, differenced))
+            data = replace(data, y=data.y - lag_filter.chance_drift)
         weights = _from_step(weights, unfiltered, int(lag_filter.lags[-1]), data)
     record = Preparation(
         padding=rows - len(observed.y),
@@ -135,6 +140,8 @@ def prepared_alike(record: Preparation | None, mapped_data: Data, origin: int) -
         return data
     if lag_filter.spacing.any():
         data = filtered(data, *differences(lag_filter.spacing))
+    if lag_filter.chance_drift is not None:
+        data = replace(data, y=data.y - lag_filter.chance_drift)
     if lag_filter.memory is not None:
         data = filtered(data, lag_filter.memory.lags, lag_filter.memory.weights, lag_filter.memory.about)
     return data
@@ -167,6 +174,16 @@ def center_for(data: Data, options: FitOptions, weights: Weights | None = None) 
     if options.center == "auto" and options.follows_paper:
         return "step" if options.follows_steps(series_count(data, weights)) else "global"
     return "step" if shares_a_course(data, None if weights is None else weights.rows) else "global"
+
+
+def _trend_option(options: FitOptions) -> str:
+    return options.trends or ("all" if options.follows_paper else "sure")
+
+
+@np.errstate(all="ignore")
+def _chance_drift(changes: Data, differenced: np.ndarray) -> Array:
+    by_chance = differenced & (np.abs(drift_scores(changes.y)) < _SURE_DRIFT)
+    return np.where(by_chance, np.nanmean(changes.y, axis=0), 0.0)
 
 
 def _finds_wild_cells(data: Data, options: FitOptions) -> bool:

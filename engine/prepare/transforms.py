@@ -22,6 +22,8 @@ _UNIT_ROOT, _UNIT_ROOT_WITH_SHIFT = -2.57, -4.19
 _TYPICAL, _SCATTER = -1.37, 0.75  # its mean and spread among the random walks that pass
 # A short record cannot reject a unit root, but a root below this is no sign of one either.
 _PERSISTENT = 0.9
+_SMOOTH = 0.85  # the least correlation of one value with the next
+_SURE_TREND = 3.0
 
 
 def asked_transforms(data: Data, options: FitOptions) -> list[str]:
@@ -106,7 +108,9 @@ def _choose(y: Array, steps: Indices, lowest: Array) -> list[str]:
         # A count stands for all that rounds to it. Any other column with zeros has no density under a root.
         width = np.sqrt(values + 0.5) - np.sqrt(np.maximum(values - 0.5, 0))
         by_root = np.where(counts, _likelihood(root, np.log(width), steps)[0], -np.inf)
-        best = np.argmax([plain + _SURE_GAIN + _WORTHWHILE_GAIN * seen, by_log, by_root], axis=0)
+        # What grows steadily is expected to grow by shares, so there the log needs no lead.
+        hurdle = np.where(_trends(log, steps), 0.0, _SURE_GAIN + _WORTHWHILE_GAIN * seen)
+        best = np.argmax([plain + hurdle, by_log, by_root], axis=0)
         maps[wide], z[wide] = (
             np.array(["none", "log", "sqrt"])[best],
             np.choose(best[:, None], [values, log, root]),
@@ -127,7 +131,8 @@ def _likelihood(z: Array, log_slopes: Array, steps: Indices) -> tuple[Array, Arr
 def _wanders(z: Array, steps: Indices) -> np.ndarray:
     """Whether each row of z keeps a unit root that no single shift of its level explains."""
     z = z - np.nanmean(z, axis=1, keepdims=True)
-    found = np.nansum(np.diff(z) ** 2, axis=1) < np.nansum(z**2, axis=1)  # cheap, and most columns fail it
+    # A season or noise that fills each change is better met in levels. Most columns stop at this cheap test.
+    found = np.nansum(np.diff(z) ** 2, axis=1) < 2 * (1 - _SMOOTH) * np.nansum(z**2, axis=1)
     if len(doubted := np.flatnonzero(found)):
         z = z[doubted]
         statistic, pull = _dickey_fuller(z, steps)
@@ -140,8 +145,27 @@ def _wanders(z: Array, steps: Indices) -> np.ndarray:
         # Columns that each lean towards returning can show together what none shows alone.
         if np.sum(statistic[stands] - _TYPICAL) < -2 * _SCATTER * np.sqrt(stands.sum()):
             stands &= statistic > _TYPICAL
-        found[doubted] = stands
+        # A trend that slows can pass for a return to a mean.
+        found[doubted] = stands | (_trends(z, steps) & np.isfinite(statistic))
     return found
+
+
+def _trends(z: Array, steps: Indices) -> np.ndarray:
+    """Whether each row of z climbs, or falls, beyond doubt in both of its halves."""
+    changes = np.diff(z)[:, steps[1:] > 0]
+    early, late = (drift_scores(half.T) for half in np.array_split(changes, 2, axis=1))
+    return (early * late > 0) & (np.minimum(np.abs(early), np.abs(late)) > _SURE_TREND)
+
+
+def drift_scores(changes: Array) -> Array:
+    """(n,) the mean of each column in standard errors, which allow for changes that come in runs."""
+    seen = ~np.isnan(changes)
+    count = seen.sum(axis=0)
+    mean = np.nansum(changes, axis=0) / count
+    centred = np.where(seen, changes - mean, 0.0)
+    squares = (centred**2).sum(axis=0)
+    run = np.clip(np.nan_to_num((centred[1:] * centred[:-1]).sum(axis=0) / squares), 0, 0.95)
+    return mean * count / np.sqrt(squares * (1 + run) / (1 - run))
 
 
 def _dickey_fuller(z: Array, steps: Indices) -> tuple[Array, Array]:
