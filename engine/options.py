@@ -43,6 +43,11 @@ class FitOptions(Options):
         "or an object that gives one of these for some variables. By default `auto`, or `none` for `lds` and when "
         "`lambda` is a number.",
     )
+    trends: Literal["sure", "all"] | None = Field(
+        None,
+        description="Which differenced variables keep their mean change in forecasts: those in which it is `sure`, "
+        "or `all`. By default `sure`, or `all` for `lds` and when `lambda` is a number.",
+    )
     center: Literal["auto", "step", "global", "series", "none"] = Field(
         "auto",
         description="The mean to take off: one for each `step`, one `global` mean, a level for each `series` or "

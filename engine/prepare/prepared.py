@@ -69,13 +69,14 @@ class Prepared:
         memory, before = (np.asarray(lags, dtype=np.int64)[used], weights[used]), self.record.filter
         whole = memory if before is None else composed((before.lags, before.weights), memory)
         spacing = np.zeros(weights.shape[1], dtype=np.int64) if before is None else before.spacing
+        drift = None if before is None else before.chance_drift
         own = Memory(*memory, about=np.nanmean(self.data.y, axis=0))
         data = filtered(self.data, *memory, about=own.about)
         refuse_empty_columns(data)
         by_row = _from_step(self.weights, self.data, int(memory[0][-1]), data)
         record = replace(
             self.record,
-            filter=replace(filter_of(self.unfiltered, *whole, spacing), memory=own),
+            filter=replace(filter_of(self.unfiltered, *whole, spacing), memory=own, chance_drift=drift),
             **_scalings(data, self.record.center, self.standardize, by_row),
         )
         return replace(self, data=data, weights=by_row, record=record)
@@ -105,9 +106,8 @@ def prepare(data: Data, options: FitOptions, weights: Any = None) -> Prepared:
         lag_filter = filter_of(data, *differences(spacing), spacing)
         data = filtered(data, lag_filter.lags, lag_filter.weights)
         _refuse_lone_values(data)
-        if _trend_option(options) == "sure":
-            lag_filter = replace(lag_filter, chance_drift=_chance_drift(data, differenced))
-            data = replace(data, y=data.y - lag_filter.chance_drift)
+        if _trend_option(options) == "sure" and (drift := _chance_drift(data, differenced)).any():
+            lag_filter, data = replace(lag_filter, chance_drift=drift), replace(data, y=data.y - drift)
         weights = _from_step(weights, unfiltered, int(lag_filter.lags[-1]), data)
     record = Preparation(
         padding=rows - len(observed.y),

@@ -29,18 +29,27 @@ def in_record_terms(found: Fit[Any], prepared: Prepared) -> Fit[Any]:
         timeline=timeline,
         sample_time=timeline.sample_time,
     )
-    loss = _in_data_units(found, prepared)
     diagnostics = replace(
         own,
         warnings=prepared.notices + own.warnings,
         choices=(*choices(prepared, latent=not isinstance(model, TimeVariantModel)), *own.choices),
         details=own.details and own.details.shifted(record.lead).dated(timeline),
-        trace=own.trace if record.maps is None else own.trace + (loss.objective - found.loss.objective),
     )
     options = (
         found.options if record.levels is None else found.options.model_copy(update={"center": "series"})
     )
-    return replace(found, model=model, loss=loss, diagnostics=diagnostics, options=options)
+    fit = replace(found, model=model, diagnostics=diagnostics, options=options)
+    if record.maps is None:
+        return fit
+    return with_likelihood(fit, found.loss.log_likelihood + _log_jacobian(model, prepared), prepared.rows)
+
+
+def with_likelihood(fit: Fit[Any], log_likelihood: float, rows: float) -> Fit[Any]:
+    """The objective and its trace move with it."""
+    old, by_step = fit.loss, isinstance(fit.model, TimeVariantModel)
+    loss = Loss.of(log_likelihood, -old.log_likelihood / old.nll if old.nll else rows, old.penalty, by_step)
+    trace = fit.diagnostics.trace + (loss.objective - old.objective)
+    return replace(fit, loss=loss, diagnostics=replace(fit.diagnostics, trace=trace))
 
 
 def as_family_start(start: Model | None, prepared: Prepared) -> Model | None:
@@ -75,16 +84,10 @@ def _transforms(record: Preparation | None) -> list[list[int]]:
     return [maps.log.tolist() if maps else [], maps.sqrt.tolist() if maps else [], differenced]
 
 
-def _in_data_units(found: Fit[Any], prepared: Prepared) -> Loss:
-    """With the Jacobian of the cells that the likelihood covers."""
-    loss, model, record, data = found.loss, found.model, prepared.record, prepared.data
-    if record.maps is None:
-        return loss
-    by_step = isinstance(model, TimeVariantModel)
-    counted = row_steps(data.lengths) >= (
-        model.layout.given if by_step and model.first_step == "given" else 0
-    )
+def _log_jacobian(model: Model, prepared: Prepared) -> float:
+    """Over the cells that the family's likelihood covers."""
+    record, data, weights = prepared.record, prepared.data, prepared.weights
+    given = model.layout.given if isinstance(model, TimeVariantModel) and model.first_step == "given" else 0
+    counted = row_steps(data.lengths) >= given
     y = np.where(np.isnan(data.y), np.nan, prepared.observed.from_step(record.lead).y)[counted]
-    gain = log_jacobian(record.maps, y, None if prepared.weights is None else prepared.weights.rows[counted])
-    steps = -loss.log_likelihood / loss.nll if loss.nll else prepared.rows
-    return Loss.of(loss.log_likelihood + gain, steps, loss.penalty, by_step)
+    return log_jacobian(record.maps, y, None if weights is None else weights.rows[counted])

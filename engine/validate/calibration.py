@@ -38,8 +38,11 @@ def expected(fit: Fit[Any]) -> Fit[Any]:
     return _with(fit, np.maximum(inflation, share > _INTERPOLATING_SHARE), None)
 
 
-def by_held_out_rows(fit: Fit[Any], squares: Squares) -> Fit[Any] | None:
-    """`squares` are those of a refit to the other rows. None where they are too few to tell."""
+def by_held_out_rows(fit: Fit[Any], squares: Squares, one_stretch: bool) -> Fit[Any] | None:
+    """`squares` are those of a refit to the other rows. None where they are too few to tell.
+
+    `one_stretch` of time may have been a calm one, so it takes back no more than half the allowance for parameters.
+    """
     if 1 not in (squares := _enough(squares)):
         return None
     logs, chance = _log_means(squares[1])
@@ -59,6 +62,9 @@ def by_held_out_rows(fit: Fit[Any], squares: Squares) -> Fit[Any] | None:
             doubt = _pooled_chance(squares[horizon], later) * (horizon - 1) / 2
             # A penalised A is known to pass on too little noise, so there a wider interval needs no proof.
             growth[horizon] = measured if fit.loss.penalty > 0 < measured else _beyond_chance(measured, doubt)
+    if one_stretch and (share := fit.diagnostics.parameter_share) is not None:
+        factor = np.maximum(factor, 1 - share)
+        growth = {horizon: max(each, 0.0) for horizon, each in growth.items()}
     fit = replace(fit, diagnostics=replace(fit.diagnostics, held_out_factor=factor))
     return _with(fit, fit.model.inflation * factor, _every_horizon(growth))
 

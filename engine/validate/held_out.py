@@ -14,6 +14,7 @@ from engine.data.series import Array, Data, row_steps
 from engine.errors import FitError, FitTimeoutError, InputError
 from engine.models import Model, TimeVariantModel
 from engine.prepare import Prepared
+from engine.prepare.returning import with_likelihood
 from engine.result import Fit, Notice
 from engine.scores import Validation
 from engine.validate.calibration import by_held_out_rows, expected, squares_of
@@ -36,9 +37,24 @@ def validated(
     fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None, like: Precedent | None = None
 ) -> Fit[Any]:
     """Calibrate and check a family's fit. `refit` fits its settled options to a part of the data."""
+    fit = _of_levels(fit, prepared)
     if like is not None and like.validation is not None and like.stands_for(fit, prepared.observed):
         return with_checks(_reported(like.lent_to(fit), like.validation), prepared, calibrated=True)
     return for_slow_series(_calibrated(fit, prepared, refit), prepared)
+
+
+@np.errstate(all="ignore")
+def _of_levels(fit: Fit[Any], prepared: Prepared) -> Fit[Any]:
+    """With the likelihood that a score gives. A family's lacks what the levels say across a gap, and any drift."""
+    lag_filter, data = prepared.record.filter, prepared.observed
+    if lag_filter is None or prepared.weights is not None:
+        return fit
+    if lag_filter.chance_drift is None and not data.missing_y.any() and not prepared.record.tails:
+        return fit
+    if prepared.record.tails is not None:
+        data = replace(data, y=np.where(np.isnan(prepared.unfiltered.y), np.nan, data.y))
+    exact = Applied(fit.model, data, 0).log_likelihood()
+    return with_likelihood(fit, exact, prepared.rows) if np.isfinite(exact) else fit
 
 
 def _calibrated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[Any]] | None) -> Fit[Any]:
@@ -54,7 +70,8 @@ def _calibrated(fit: Fit[Any], prepared: Prepared, refit: Callable[[Data], Fit[A
         except (InputError, FitError):  # the rest of the data are too few for these options
             return with_checks(fit, prepared, calibrated=False)
         fit = _reported(fit, validation)
-        if fit.diagnostics.parameter_share is not None and (calibrated := by_held_out_rows(fit, squares)):
+        estimated = fit.diagnostics.parameter_share is not None
+        if estimated and (calibrated := by_held_out_rows(fit, squares, one_stretch=split.start > 0)):
             return with_checks(calibrated, prepared, calibrated=True)
     return with_checks(fit, prepared, calibrated=False)
 

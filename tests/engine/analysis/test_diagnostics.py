@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import engine
 from engine.analysis.stability import spectrum
+from engine.prepare import prepare
 from engine.validate.fitted_rows import with_checks
 from tests.engine.analysis.reference import MODELS, state_space, time_variant, var_model
 
@@ -19,7 +20,8 @@ def diagnosed(model, y, u=None, **set_by_family):
     given = {"converged": True, "stop_reason": "direct", "iterations": 0, "nonzeros": 0, "sparsity": 0}
     diagnostics = engine.Diagnostics(trace=np.zeros(0), **given | set_by_family)
     loss = engine.Loss(log_likelihood=-100, nll=0, penalty=0, objective=0)
-    return with_checks(engine.Fit(model, loss, diagnostics, None), data, calibrated=False).diagnostics
+    prepared = prepare(data, engine.parse_options({"method": "lds"}))
+    return with_checks(engine.Fit(model, loss, diagnostics, None), prepared, calibrated=False).diagnostics
 
 
 def codes(result):

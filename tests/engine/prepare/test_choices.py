@@ -72,6 +72,25 @@ def test_stationary_series_shifts_of_level_and_trials_stay_in_levels():
         assert set(found.transforms) == {"none"} and found.record.tails is None
 
 
+def test_a_trend_that_slows_is_differenced_and_a_season_is_not():
+    steps, noise = np.arange(240)[:, None], ar(0, 240, 1)
+    slowing = np.cumsum(0.2 + np.exp(-steps / 60) + 0.1 * noise, axis=0) - 50
+    seasonal = 0.004 * steps + np.sin(steps * np.pi / 6) + 0.3 * noise
+    assert prepared(np.hstack([slowing, seasonal])).transforms == ("difference", "none")
+
+
+@pytest.mark.parametrize("method", ["st-lds", "em"])
+def test_a_drift_is_forecast_only_if_it_is_beyond_chance(method):
+    changes = ar(0, 400, 2)
+    x = np.cumsum(changes - changes.mean(axis=0) + [0.05, 0.5], axis=0)
+    x[100, 0] = np.nan
+    for trends, expected in ("sure", [0, 0.5]), ("all", [0.05, 0.5]):
+        fit = engine.fit(x, method=method, transform="difference", trends=trends)
+        path = engine.forecast(fit, x, horizon=200).mean[0]
+        np.testing.assert_allclose(path[-1] - path[-2], expected, atol=0.01)
+        assert engine.score(fit, x).log_likelihood == pytest.approx(fit.loss.log_likelihood)
+
+
 def test_a_files_advice_is_taken_where_the_values_allow():
     data = as_series(ar(0.5, 100, 3) + np.array([9, 0, 9])).split()
     advised = replace(data, transforms={"x1": "second-log-difference", "x2": "log-difference", "x3": "log"})

@@ -77,9 +77,9 @@ def test_a_repeat_gives_the_same_answer_and_leaves_the_array_alone():
 
 def test_a_trend_keeps_its_drift():
     x = np.cumsum(0.5 + 0.1 * np.random.default_rng(7).normal(size=(400, 2)), axis=0)
-    model = engine.fit(x, method="st-lds").model
-    following = model.mean + model.intercept[-1] + model.A[-1] @ (x[-1] - model.mean)
-    assert_allclose(following - x[-1], 0.5, atol=0.1)
+    for transform in "auto", "none":
+        following = engine.forecast(engine.fit(x, method="st-lds", transform=transform), x, horizon=1).mean
+        assert_allclose(following[0, 0] - x[-1], 0.5, atol=0.1)
 
 
 def test_an_input_that_all_trials_share_is_recovered():
