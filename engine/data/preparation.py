@@ -76,7 +76,9 @@ class Filter:
     lags: Indices  # (k,) ascending
     weights: Array  # (k, n)
     spacing: Indices  # (n,) the steps that a column's difference spans; 0 where it has none
-    chance_drift: Array | None = None  # (n,) a mean change that was taken off for the fit, and is not forecast
+    chance_drift: Array | None = (
+        None  # (n,) a mean change that was taken off for the fit, and is not forecast
+    )
     memory: Memory | None = None
     first: Array  # (largest lag, n) z in the first rows, where a simulation sets out
     mean: Array  # (n,) a cell missing from those rows is N(mean, spread²)
