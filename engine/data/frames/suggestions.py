@@ -68,6 +68,9 @@ class _Trials:
                 self.found += 1
                 yield Suggestion(remedy.label, options)
                 continue
+            # A later change may add to a list, but never takes back an earlier one.
+            settled = remedy.options.keys() - {"missing", "key"}
+            further = [each for each in further if not settled & each.options.keys()]
             for each in self.working(further, options, depth - 1):
                 yield replace(each, label=f"{remedy.label} and {each.label}")
 

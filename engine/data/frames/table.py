@@ -8,6 +8,7 @@ import polars as pl
 from engine.data.frames.across import from_rows, refuse_times_as_names
 from engine.data.frames.align import Placement, place_by_time, place_in_order
 from engine.data.frames.arrays import cut_into_periods
+from engine.data.frames.cells import SERIES_NAMES, plain_name
 from engine.data.frames.columns import Columns, drop_labels, find_names
 from engine.data.frames.errors import KEEP_ORDER, ReadError, remedy
 from engine.data.frames.labels import Labels, constant_columns, read_labels
@@ -206,22 +207,18 @@ def _conflict(columns: Columns, first: int, second: int, name: str, reading: Rea
     layout, cells = reading.layout, columns.by_name
     keys = [*layout.series, *layout.time, *([layout.variable] if layout.variable else [])]
     shared = ", ".join(f"{key} {str(cells[key][first])[:60]}" for key in keys)
-    apart = [key for key in cells if key not in keys and cells[key][first] != cells[key][second]]
-    apart = [key for key in apart if key != layout.value and (key in layout.dropped or _groups(cells[key]))][
-        :3
-    ]
+    others = [key for key in cells if key not in (*keys, layout.value)]
+    numeric = [key for key in others if key not in layout.dropped]
+    apart = [key for key in others if cells[key][first] != cells[key][second]]
+    apart = [key for key in apart if key not in numeric or _groups(cells[key])]
     remedies = []
-    for key in apart:
+    for key in apart[:3]:
+        if len(numeric) == 1 and key not in numeric:
+            remedies.append(remedy(f"name the variables by {key!r}", variable=key, value=numeric[0]))
         label = f"tell the series apart by {key!r}"
         remedies.append(remedy(label, series=[key, *layout.series], time=layout.time))
-        if layout.series and not reading.options.series:
+        if len(layout.series) == 1 and plain_name(layout.series[0]) not in SERIES_NAMES:  # a diary's day
             remedies.append(remedy(f"{label} alone", series=[key], time=[*layout.series, *layout.time]))
-        if (
-            key in layout.dropped
-            and len(cells) - len(layout.dropped) - len(keys) == 1
-            and not layout.variable
-        ):
-            remedies.append(remedy(f"name the variables by {key!r}", variable=key, value=name))
     return ReadError(
         f"Rows {columns.rows[first]} and {columns.rows[second]} are both for {shared}, but column {name!r} "
         f"holds {cells[name][first]} in one and {cells[name][second]} in the other."
@@ -232,5 +229,7 @@ def _conflict(columns: Columns, first: int, second: int, name: str, reading: Rea
 
 
 def _groups(column: pl.Series) -> bool:
-    """Whether numbers may be ids: they stand in runs, or are few."""
+    """Whether numbers may be ids: they are whole, and stand in runs or are few."""
+    if column.dtype.is_float() and (column != column.round()).any():
+        return False
     return 2 * len(column.rle()) <= len(column) or 20 * column.n_unique() <= len(column)

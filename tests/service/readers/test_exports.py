@@ -107,6 +107,21 @@ def test_loggers_with_a_hash_for_row_numbers_or_no_times(parse):
         assert (series.variables, series.values.T.tolist()) == (("Temp",), [X[:, 0].tolist()])
 
 
+def test_a_melted_table_with_unfamiliar_names_is_suggested_first(parse):
+    rows = [
+        f"{who},{lead},{t},{t * who % 3}.5{k}"
+        for who in (1, 2)
+        for k, lead in enumerate("AB")
+        for t in range(30)
+    ]
+    found = suggested(parse, "subject,lead,time,voltage\n" + "\n".join(rows))
+    assert found == [
+        {"variable": "lead", "value": "voltage"},
+        {"series": ["lead", "subject"], "time": ["time"]},
+        {"time": ["none"]},
+    ]
+
+
 def test_a_clock_beside_whole_stamps_is_not_added_to_them(parse):
     rows = "".join(f"2024-01-0{day},06:1{day % 3},{day**2}\n" for day in (1, 2, 4))
     assert parse("date,sunrise,a\n" + rows).layout.step == "1 day"
