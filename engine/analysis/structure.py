@@ -68,7 +68,7 @@ def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> Natur
     if not isinstance(model, TimeVariantModel):
         raise InputError("Only a time-variant model (lds, l1-lds or st-lds) has these natural parameters.")
     count, n, size = model.A.shape
-    regressors = size + len(model.inputs) + 1
+    regressors = size + n * len(model.memory_lags) + len(model.inputs) * len(model.input_lags) + 1
     ensure_room(
         2 * count * regressors * n,
         count * regressors * (regressors + n),
@@ -76,7 +76,8 @@ def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> Natur
         "Use the model as it is.",
     )
     B = np.zeros((count, n, len(model.inputs))) if model.B is None else model.B
-    W = np.concatenate([model.A, B, model.intercept[:, :, None]], axis=2)
+    own = [np.broadcast_to(np.diag(weights), (count, n, n)) for weights in model.own_weights.T]
+    W = np.concatenate([model.A, *own, B, model.intercept[:, :, None]], axis=2)
     cross = model.precision @ W
     return NaturalParameters(
         variables=model.variables,
@@ -89,6 +90,8 @@ def natural_parameters(fit: Fitted, *, memory_limit: int | None = None) -> Natur
         mean=model.mean,
         input_mean=model.input_mean,
         first_step=model.first_step,
+        lags=(*range(1, model.lags + 1), *model.memory_lags),
+        input_lags=model.input_lags,
     )
 
 

@@ -144,7 +144,7 @@ def simulate(model: TimeVariantModel, inputs: Array, random: np.random.Generator
 
 def impulse(model: TimeVariantModel, horizon: int, start: int, of_inputs: bool) -> Array:
     n, matrices = len(model.variables), model.in_force(start - 1 + np.arange(horizon + 1))
-    shocks = {0: np.eye(n)}
+    shocks: dict[int, Array] = {0: np.eye(n)}
     if of_inputs and model.B is not None:
         B = model.B.reshape(len(model.B), n, len(model.input_lags), -1)
         shocks = {

@@ -12,6 +12,10 @@ from engine.prepare.prepared import center_for, series_count
 from engine.prepare.scaling import FEW_SERIES
 from engine.time_variant.options import TimeVariantOptions
 
+# Own lags beyond this many are those of a season.
+SHORT = 26
+# Up to this many unknowns, a search tries every candidate.
+CHEAP = 50_000
 # An automatic window gives at most this many matrices.
 _MOST_WINDOWS = 50
 # Noise is estimated together with A while least squares would use at most this share of the transitions.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.data.series import Array, Data, Indices
+from engine.data.series import Data, Indices
 from engine.errors import InputError
 from engine.models import Model, TimeVariantModel
 from engine.numerics import threads
@@ -19,7 +19,7 @@ from engine.time_variant.estimate import Estimator, Limits
 from engine.time_variant.folds import Folds, fold_count, make_folds, require_folds
 from engine.time_variant.generator import generate
 from engine.time_variant.lag_choice import most_coupled_lags, settle_lags
-from engine.time_variant.noise import VARIANCE_FLOOR, Noise, are_correlated, choose_delta, given_precision
+from engine.time_variant.noise import Noise, are_correlated, choose_delta, given_precision
 from engine.time_variant.options import (
     L1LdsOptions,
     LdsOptions,
@@ -73,20 +73,15 @@ def fit(
         return _fit(*_settle(prepared, options, monitor), monitor, start)
 
 
-def _floor(prepared: Prepared) -> Array:
-    return VARIANCE_FLOOR * (prepared.y.spread / prepared.y.scale) ** 2
-
-
 def _sample(
     prepared: Prepared, design: Design, options: TimeVariantOptions, pooled: Pooled | None = None
 ) -> Sample:
     """With any missing cells expected under one matrix for all steps."""
-    floor = _floor(prepared)
     if pooled is None and (options.staged or design.layout.own):
-        pooled = fit_pooled(prepared, design.layout, own_lags(options, prepared.data.variables), floor)
+        pooled = fit_pooled(prepared, design.layout, own_lags(options, prepared.data.variables))
     sample = Sample(prepared, design, pooled)
     if sample.has_gaps:
-        (staged.expect_under_pooled if options.staged else guess_missing_cells)(sample, floor)
+        (staged.expect_under_pooled if options.staged else guess_missing_cells)(sample)
     return sample
 
 
@@ -121,8 +116,8 @@ def _settle(
 ) -> tuple[windows.Entrant, Indices]:
     """The sums, once the lags and the window are chosen, and the matrices that begin a new regime."""
     read, splits = _read(prepared, settle_lags(prepared, asked))
-    sample, design, floor = read.sample, read.sample.design, _floor(prepared)
-    count, options, size = len(design.counts), read.options, 1
+    sample, design, floor = read.sample, read.sample.design, read.sample.floor
+    count, options, size, near = len(design.counts), read.options, 1, None
     if count > 1 and asked.chooses_weight:
         entrants = _entrants(read, asked)
         if asked.window == "auto" or len(entrants) > 1:
@@ -131,7 +126,7 @@ def _settle(
             winner, size = windows.by_held_out_rows(
                 entrants, _noise(options, sample, regression, folds), monitor
             )
-            options = winner.options
+            options, near = winner.options, winner.near
     elif (
         count > 1
         and asked.window == "auto"
@@ -141,11 +136,12 @@ def _settle(
         # A penalty tempers narrow windows, and they place a change best.
         size = size if size == count or asked.unpenalised else 1
     if size == 1 and options is read.options:
-        return read, splits
+        return replace(read, near=near), splits
     if size > 1:
         options = options.model_copy(update={"window": "all" if size == count else size * design.window})
     same = options.memory == read.options.memory and options.lags == read.options.lags
-    return _read(prepared, options, sample.pooled if same else None)
+    read, splits = _read(prepared, options, sample.pooled if same else None)
+    return replace(read, near=near), splits
 
 
 def _fit(
@@ -165,7 +161,9 @@ def _fit(
     choice = None
     if folds is not None and _is_tuned(design, options):
         offered = options.weights and [each for each in options.weights if each or not design.needs_penalty]
-        choice = tuning.choose(folds, tops, offered, noise, monitor, len(options.reweightings) > 1)
+        choice = tuning.choose(
+            sample, folds, tops, offered, noise, monitor, len(options.reweightings) > 1, read.near
+        )
     del folds
     penalty = choice.trial.penalty if choice else replace(tops[0], weight=(options.weights or [0.0])[0])
     lambda_max = next(top.weight for top in tops if top.decay is penalty.decay)
@@ -223,9 +221,7 @@ def _with_precision(
     design, sums, full = sample.design, regression.sums, options.delta not in ("auto", 0)
     if not full and _is_ample(design) and not design.needs_penalty and not options.natural:
         products = sums.residual_products(regression.with_intercepts(regression.least_squares))
-        full = are_correlated(
-            products, sums.rows - len(design.counts) * design.needed, _floor(sample.prepared)
-        )
+        full = are_correlated(products, sums.rows - len(design.counts) * design.needed, sample.floor)
     delta = 0.0 if options.delta == "auto" else options.delta
     return options.model_copy(update={"precision": "full" if full else "diagonal", "delta": delta})
 
@@ -257,7 +253,7 @@ def _needs_folds(design: Design, options: TimeVariantOptions) -> bool:
 
 
 def _noise(options: TimeVariantOptions, sample: Sample, regression: Regression, folds: Folds | None) -> Noise:
-    design, scale, floor = sample.design, sample.prepared.y.scale, _floor(sample.prepared)
+    design, scale, floor = sample.design, sample.prepared.y.scale, sample.floor
     if options.staged and sample.pooled is not None:
         return Noise(np.diag(1 / sample.pooled.variances), estimated=True, floor=floor)
     if (given := given_precision(options.precision, len(scale))) is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,14 @@ _PARTS = 2 * FOLDS
 _LEAST_STEPS = 4
 _BY_SERIES, _FORWARD = "over whole series", "forward in time"
 # Large fits have many held-out cells in every fold, so they test fewer folds: this many unknowns in all.
-_UNKNOWNS = 1_500_000
+_UNKNOWNS = 300_000
 
 
 @dataclass(frozen=True)
 class Fold:
     training: Regression
     held_out: Sums
+    steps: np.ndarray | None = None  # (T,) those held out, where they follow the training part
 
     def weights(self, matrices: Array) -> Array:
         """What a fit to the training part predicts with. Where it saw nothing, the last matrix holds."""
@@ -76,13 +78,14 @@ def require_folds(data: Data, design: Design) -> None:
 def make_folds(sample: Sample, total: Sums, seed: int) -> Folds:
     design = sample.design
     # Equal series share a rank, and so a fold: a copy is no test of its original.
+    pairs: list[tuple[Any, ...]]
     ranks = np.unique(sample.fingerprints(seed), return_inverse=True)[1]
     distinct, length = ranks.max() + 1, design.edges[-1] - design.edges[0]
     if distinct >= FOLDS or (distinct > 1 and length < _LEAST_STEPS):
         marks = [ranks % FOLDS == fold for fold in range(min(fold_count(design), distinct))]
         held_out = sample.parts("series", marks)
         pairs, description = [(total - part, part) for part in held_out], _BY_SERIES
-    elif len(design.counts) > 1 and 1 < design.window < _PARTS:  # too short to go forward in
+    elif len(design.counts) > 1 and 1 < design.window < _LEAST_STEPS * _PARTS:  # too short to go forward in
         marks = [np.arange(sample.data.steps) % FOLDS == fold for fold in range(fold_count(design))]
         pairs, description = (
             [(total - part, part) for part in sample.parts("steps", marks)],
@@ -106,15 +109,15 @@ def future_folds(sample: Sample, total: Sums) -> Folds:
     return Folds(_folds(sample, total, [(known, more - known) for known, more in pairwise(before)]), _FORWARD)
 
 
-def _folds(sample: Sample, total: Sums, pairs: list[tuple[Sums, Sums]]) -> list[Fold]:
+def _folds(sample: Sample, total: Sums, pairs: list[tuple[Any, ...]]) -> list[Fold]:
     return [
-        Fold(Regression(training, sample.design, sample.steps * training.rows / total.rows), part)
-        for training, part in pairs
+        Fold(Regression(training, sample.design, sample.steps * training.rows / total.rows), part, *steps)
+        for training, part, *steps in pairs
         if training.counts.any() and part.counts.any()
     ]
 
 
-def _forward_pairs(sample: Sample) -> list[tuple[Sums, Sums]]:
+def _forward_pairs(sample: Sample) -> list[tuple[Sums, Sums, np.ndarray]]:
     """Go forward within each window, so that every matrix is tested; or, if those are short, overall."""
     design = sample.design
     edges = design.edges if design.window >= _PARTS else design.edges[[0, -1]]
@@ -125,7 +128,7 @@ def _forward_pairs(sample: Sample) -> list[tuple[Sums, Sums]]:
         "steps", [part < FOLDS, *(part == index for index in range(FOLDS, _PARTS))]
     )
     pairs = []
-    for held_out in later:
-        pairs.append((training, held_out))
+    for index, held_out in enumerate(later, FOLDS):
+        pairs.append((training, held_out, part == index))
         training = training + held_out
     return pairs

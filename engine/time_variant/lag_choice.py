@@ -10,15 +10,17 @@ from engine.data.lags import Lags
 from engine.data.series import Array, Data
 from engine.prepare import Prepared
 from engine.prepare.prepared import series_count
-from engine.time_variant.design import own_lags
+from engine.time_variant.design import SHORT, own_lags
 from engine.time_variant.options import TimeVariantOptions
 from engine.time_variant.pooled import Table
 from engine.time_variant.tuning import TIE
 
-_SHORT, _COUPLED, _INPUTS, _CYCLES = 26, 12, 12, 7
+_COUPLED, _INPUTS, _CYCLES = 12, 12, 7
 # The columns of A that further lags may bring it to: for one record, and where each step may have a matrix.
 _WIDTH, _PANEL_WIDTH = 160, 64
 _ROWS_FOR_A_LAG, _PARTS = 10, 3
+# A season times an AR(2), and the lag before for a cycle that is not quite regular.
+_BESIDE = (-1, 0, 1, 2)
 
 
 def settle_lags(prepared: Prepared, options: TimeVariantOptions) -> TimeVariantOptions:
@@ -54,15 +56,18 @@ def _typical_steps(data: Data) -> int:
 
 
 def _seasonal_lags(data: Data, longest: int) -> list[list[int]]:
-    """A few whole cycles of each season, each with the lags beside it. Shortest first."""
+    """Sets to choose from: the first few whole cycles of the seasons, each with the lags beside it."""
     seasons = [season for season in (data.axis.seasons if data.axis else ()) if season < longest]
     cycles = {
         multiple * season
         for season in seasons
         for multiple in range(1, _CYCLES + 1)
-        if multiple * season < longest and (multiple <= 3 or multiple * season < max(seasons[-1], 2 * _SHORT))
+        if multiple * season < longest and (multiple <= 3 or multiple * season < max(seasons[-1], 2 * SHORT))
     }
-    return [[lag - 1, lag, lag + 1] for lag in sorted(cycles)]
+    return [
+        sorted({lag + shift for lag in sorted(cycles)[: count + 1] for shift in _BESIDE})
+        for count in range(len(cycles))
+    ]
 
 
 def _search(
@@ -73,12 +78,12 @@ def _search(
     short, seasonal = [], []
     if options.memory == "auto":
         most = (
-            min(_SHORT, steps // 4, int(prepared.rows) // _ROWS_FOR_A_LAG)
+            min(SHORT, steps // 4, int(prepared.rows) // _ROWS_FOR_A_LAG)
             if options.lags == "auto"
             else coupled
         )
         short = list(range(1, max(most, 1) + 1))
-        seasonal = _seasonal_lags(data, steps // 4 + 2) if options.lags == "auto" else []
+        seasonal = _seasonal_lags(data, steps // 4 + 1) if options.lags == "auto" else []
     own = tuple(sorted({lag for lags in (short, *seasonal, *memory) for lag in lags}))
     inputs, chooses_inputs = options.acting_lags, options.input_lags == "auto" and bool(data.inputs)
     if chooses_inputs:
@@ -125,10 +130,8 @@ def _best_memory(
 ) -> list[int]:
     """The first few short lags and the first few cycles, each as many as BIC supports."""
     best, least = [], np.inf
-    for count in range(len(seasonal) + 1):
-        cycles = [
-            lag for lag in dict.fromkeys(lag for each in seasonal[:count] for lag in each) if lag in columns
-        ]
+    for offered in [[], *seasonal]:
+        cycles = [lag for lag in offered if lag in columns]
         lags = cycles + [lag for lag in short if lag in columns and lag not in cycles]
         found = table.solve(products, rows, couplings + [columns[lag] for lag in lags])
         sizes = np.arange(len(cycles), len(lags) + 1)

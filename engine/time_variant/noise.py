@@ -10,8 +10,6 @@ from engine.numerics.lasso.graphical import graphical_lasso
 from engine.time_variant.pilot import HeldOutResiduals
 from engine.time_variant.sums import Regression, Sums
 
-# The least noise variance, as a share of the variable's: below it the sums cannot tell noise from rounding.
-VARIANCE_FLOOR = 1e-12
 # Weaker correlations than this change a variance by under 5%.
 _TELLING = 0.2
 

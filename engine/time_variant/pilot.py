@@ -25,7 +25,7 @@ class HeldOutResiduals:
         return self.products.sum(axis=0) / self.rows.sum()
 
 
-def guess_missing_cells(sample: Sample, floor: Array) -> None:
+def guess_missing_cells(sample: Sample) -> None:
     """Have the sample expect its missing cells under one ridge matrix for all steps, fitted by a little EM."""
     design = sample.design
     shape = len(design.counts), len(sample.spread), design.width
@@ -33,7 +33,7 @@ def guess_missing_cells(sample: Sample, floor: Array) -> None:
     for _ in range(_FILLING_ROUNDS):
         regression = Regression(sums, design, sample.steps)
         weights = regression.with_intercepts(np.broadcast_to(_pooled_ridge(regression), shape))
-        variances = np.maximum(sums.residual_squares(weights) / sums.rows, floor)
+        variances = np.maximum(sums.residual_squares(weights) / sums.rows, sample.floor)
         sums = sample.expect(weights, np.diag(1 / variances))
 
 

@@ -18,6 +18,8 @@ from engine.time_variant.design import Design
 _ROWS, _CELLS = 8192, 1 << 18
 _ROWS_FOR_A_WEIGHT = 5
 _STRETCHES = 12
+# The least noise variance, as a share of the variable's: below it the sums cannot tell noise from rounding.
+_VARIANCE_FLOOR = 1e-12
 
 
 class Equation(NamedTuple):
@@ -122,7 +124,11 @@ class Table:
         return self.width + 1 + np.arange(count)
 
 
-def fit_pooled(prepared: Prepared, layout: Lags, memory: list[list[int]], floor: Array) -> Pooled:
+def variance_floor(prepared: Prepared) -> Array:
+    return _VARIANCE_FLOOR * (prepared.y.spread / prepared.y.scale) ** 2
+
+
+def fit_pooled(prepared: Prepared, layout: Lags, memory: list[list[int]]) -> Pooled:
     """`memory` has each variable's own lags."""
     table, n = Table(prepared, layout), len(memory)
     own, used = np.zeros((n, len(layout.own))), np.zeros((n, len(layout.own)), dtype=bool)
@@ -139,7 +145,7 @@ def fit_pooled(prepared: Prepared, layout: Lags, memory: list[list[int]], floor:
         variances[i] = (
             found.squares[-1] / left if left >= 1 else (prepared.y.spread / prepared.y.scale)[i] ** 2
         )
-    return Pooled(Memory.of(layout.own, own), used, weights, np.maximum(variances, floor))
+    return Pooled(Memory.of(layout.own, own), used, weights, np.maximum(variances, variance_floor(prepared)))
 
 
 @kernel

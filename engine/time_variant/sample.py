@@ -12,7 +12,7 @@ from engine.numerics.threads import side_by_side
 from engine.prepare import Prepared
 from engine.time_variant.design import Design
 from engine.time_variant.gather import Columns, add_moments
-from engine.time_variant.pooled import Pooled
+from engine.time_variant.pooled import Pooled, variance_floor
 from engine.time_variant.sums import Sums
 
 # From this many cells on, two passes over parts of the data are worth a thread each.
@@ -33,7 +33,7 @@ class Sample:
         # (n, m) what brings a matrix to the data's units
         self.units = y.scale[:, None] / self.by_column(y.scale, u.scale)
         self._weights = np.broadcast_to(1.0, len(data.y)) if weights is None else weights.rows
-        self.spread = y.spread / y.scale
+        self.spread, self.floor = y.spread / y.scale, variance_floor(prepared)
         acting, repeats = layout.acting(data.u, data.lengths), len(layout.inputs)
         self._y = self._regressors = self._responses = _columns(data.y, y.mean, y.scale)
         self._u = _columns(acting, np.tile(u.mean, repeats), np.tile(u.scale, repeats))
@@ -70,6 +70,12 @@ class Sample:
         if len(self.memory.lags):
             self._responses = _columns(self.memory.taken_from(values, self.data.lengths), zeros, ones)
 
+    def filled(self) -> tuple[Array, Array]:
+        """The variables, and the inputs as B acts on them, in the units of the fit and with no gaps."""
+        y, u = self._regressors, self._u
+        values = (y.values - mean_at(y.mean, row_steps(self.data.lengths))) * y.gain
+        return values, np.nan_to_num((u.values - u.mean) * u.gain)
+
     def by_column(self, of_variables: np.ndarray, of_inputs: np.ndarray) -> np.ndarray:
         """(m,) each column's entry, by its source."""
         sources = self.design.layout.columns(len(of_variables), len(of_inputs))[0]
@@ -101,7 +107,8 @@ class Sample:
     def expect(self, weights: Array, precision: Array) -> Sums:
         """The E-step: from now on, sums are those expected under this model."""
         assert self._gaps is not None
-        self._posterior = self._gaps.condition(weights, precision, self._posterior and self._posterior.values)
+        guess = None if self._posterior is None else self._posterior.values
+        self._posterior = self._gaps.condition(weights, precision, guess)
         self._read_from(self._posterior.values)
         return self.sums()
 

@@ -24,12 +24,12 @@ _GAIN = 2e-4
 _SHRINKAGES = np.array([0, *np.logspace(-6, 1, 29)])
 
 
-def expect_under_pooled(sample: Sample, floor: Array) -> None:
+def expect_under_pooled(sample: Sample) -> None:
     """Have the sample expect its missing cells under one matrix for all steps."""
     assert sample.pooled is not None
     weights = np.repeat(sample.pooled.weights[None], len(sample.design.counts), axis=0)
     sums = sample.expect(weights, np.diag(1 / sample.pooled.variances))
-    sample.expect(weights, _filling_precision(sums, weights, floor))
+    sample.expect(weights, _filling_precision(sums, weights, sample.floor))
 
 
 def estimate_in_stages(
@@ -43,7 +43,7 @@ def estimate_in_stages(
     start: Parameters | None,
 ) -> tuple[Estimate, Noise]:
     """`noise` weighs the equations. The one returned is the model's."""
-    floor, last, start = np.asarray(noise.floor), -np.inf, None if sample.has_gaps else start
+    floor, last, start = sample.floor, -np.inf, None if sample.has_gaps else start
     rough = replace(limits, tolerance=max(limits.tolerance, ROUGH))
     for _ in range(_ROUNDS if sample.has_gaps else 0):
         start = Estimator(sample, regression, noise, penalty, rough, monitor, False).run(start).parameters

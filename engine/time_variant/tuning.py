@@ -11,12 +11,16 @@ from engine.numerics.lasso.solver import Solver
 from engine.numerics.threads import side_by_side
 from engine.progress import Monitor
 from engine.result import Candidate
+from engine.time_variant.design import CHEAP, SHORT
+from engine.time_variant.far_ahead import best_ahead, errors_ahead
 from engine.time_variant.folds import Fold, Folds
 from engine.time_variant.noise import Noise
 from engine.time_variant.penalty import Penalty
+from engine.time_variant.sample import Sample
 
 _GRID = 10 ** (-np.arange(37) / 4)  # of λ_max; a path goes only as far as it needs
-_ABOVE = 3.5
+_ABOVE = 3.5  # times a λ that is known to be near the best, where a path begins
+_DENSE = 0.1
 # Held-out loss settles long before the last digits of the optimality conditions.
 ROUGH = 0.05
 _MAX_ITERATIONS = 400
@@ -26,7 +30,7 @@ TIE = 3.0
 _THREADED = 5000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     penalty: Penalty
     loss: float  # the held-out nll of a step
@@ -34,6 +38,7 @@ class Trial:
     variances: Array  # (n,) of the held-out residuals
     nonzeros: int
     by_fold: Array  # (folds, n) Σ r²
+    weights: Array | None  # (folds, n, m + 1), where one matrix is tested forward in time
 
     def gains_over(self, other: "Trial") -> Array:
         """(folds,) in nats, on the same folds."""
@@ -61,27 +66,26 @@ class _FoldPath:
     """One fold's fits for one decay, each starting from the last."""
 
     def __init__(self, fold: Fold, penalty: Penalty, precision: Array, monitor: Monitor):
-        self._fold, self._precision, self._monitor = fold, precision, monitor
+        self.fold, self._precision, self._monitor = fold, precision, monitor
         self._solver = Solver(fold.training.curvature(penalty.decay))
         self.delta = self._plain = np.zeros_like(fold.training.cross)
 
     def advance(self, penalty: Penalty) -> None:
         if penalty.weight == 0:
-            self.delta = penalty.changes(self._fold.training.least_squares, self._precision)
+            self.delta = penalty.changes(self.fold.training.least_squares, self._precision)
             return
         self.delta = self._plain = self._solve(penalty, penalty.thresholds(self.delta.shape), self._plain)
         if penalty.adaptive:
             self.delta = self._solve(penalty, penalty.reweighted(self._plain), self._plain)
 
     def rest(self, penalty: Penalty) -> None:
-        self.delta = self._plain = penalty.at_rest(self._fold.training)
+        self.delta = self._plain = penalty.at_rest(self.fold.training)
 
-    def held_out_misfit(self, penalty: Penalty) -> tuple[float, Array]:
-        weights = self._fold.weights(penalty.matrices(self.delta, self._precision))
-        return self._fold.held_out.misfit(weights, self._precision)
+    def weights(self, penalty: Penalty) -> Array:
+        return self.fold.weights(penalty.matrices(self.delta, self._precision))
 
     def _solve(self, penalty: Penalty, thresholds: Array, start: Array) -> Array:
-        problem = self._fold.training.problem(
+        problem = self.fold.training.problem(
             self._solver.curvature, self._precision, penalty.natural, thresholds
         )
         return self._solver.solve(
@@ -94,16 +98,19 @@ class _FoldPath:
 
 
 def choose(
+    sample: Sample,
     folds: Folds,
     tops: list[Penalty],
     weights: list[float] | None,
     noise: Noise,
     monitor: Monitor,
     may_reweight: bool,
+    near: float | None,
 ) -> Choice:
     """Try each penalty of `tops`, whose weight is its λ_max, at `weights` or on a grid of its own.
 
-    Where it `may_reweight`, the best decay is then tried with an adaptive penalty.
+    Where it `may_reweight`, the best decay is then tried with an adaptive penalty. A large fit begins `near` a
+    λ that is known to suit, and tries further decays only if the first needs changes nearly everywhere.
     """
     trials: list[Trial] = []
 
@@ -114,8 +121,11 @@ def choose(
             share = (done + min(count / 20, 0.95)) / (len(tops) + may_reweight)
             monitor.report("choosing lambda", share, len(trials), trial.loss)
 
-    for top in tops:
-        walk(top, None)
+    unknowns = folds.folds[0].training.cross.size
+    walk(tops[0], near if unknowns > CHEAP else None)
+    if unknowns <= CHEAP or _least(trials).nonzeros > _DENSE * unknowns:
+        for top in tops[1:]:
+            walk(top, None)
     if may_reweight and (plain := _least(trials).penalty).weight:
         walk(replace(next(top for top in tops if top.decay is plain.decay), adaptive=True), plain.weight)
     best = _least(trials)
@@ -124,6 +134,17 @@ def choose(
         key=lambda trial: (trial.nonzeros, trial.penalty.adaptive, trial.loss),
     )
     criterion = f"held-out nll of a step, in {len(folds.folds)} folds {folds.description}"
+    sparser = sorted(
+        (each for each in trials if each.nonzeros < chosen.nonzeros), key=lambda each: -each.nonzeros
+    )
+    if weights is None and sparser and len(sample.memory.lags) and chosen.weights is not None:
+        rivals, tested = [chosen, *sparser], [fold.steps for fold in folds.folds if fold.steps is not None]
+        squares = errors_ahead(sample, tested, [each.weights for each in rivals if each.weights is not None])
+        if index := best_ahead(squares, sample.design.layout.reach > SHORT):
+            chosen, criterion = (
+                rivals[index],
+                f"{criterion}; the chosen one is sparser, and does as well further ahead",
+            )
     return Choice(chosen, tuple(_candidate(trial, trial is chosen) for trial in trials), criterion)
 
 
@@ -156,25 +177,27 @@ def _walk(
     """Along `weights`, or along `grid` from λ_max or from above `near`, until past the best."""
     paths = [_FoldPath(fold, top, noise.precision, monitor) for fold in folds.folds]
 
-    def test(penalty: Penalty, path: _FoldPath) -> tuple[float, Array, int]:
+    def test(penalty: Penalty, path: _FoldPath) -> tuple[float, Array, int, Array]:
         # From λ_max up, the final fit has no penalised entry, whatever a fold would do.
         if penalty.weight < top.weight:
             path.advance(penalty)
         else:
             path.rest(penalty)
-        return *path.held_out_misfit(penalty), penalty.nonzeros(path.delta)
+        fitted = path.weights(penalty)
+        return *path.fold.held_out.misfit(fitted, noise.precision), penalty.nonzeros(path.delta), fitted
 
     grid, trials = (top.weight or 1.0) * grid, []
     for weight in weights or grid[min(np.count_nonzero(grid > _ABOVE * (near or np.inf)), len(grid) - 1) :]:
         penalty = replace(top, weight=float(weight))
         tested = side_by_side(partial(test, penalty), paths, paths[0].delta.size > _THREADED)
-        misfits, squares, nonzeros = zip(*tested, strict=True)
+        misfits, squares, nonzeros, fitted = zip(*tested, strict=True)
         variances = np.sum(squares, axis=0) / folds.rows
         loss, scale = _held_out_nll(noise, sum(misfits) / folds.rows, variances)
         count = round(sum(nonzeros) / len(paths))
-        trials.append(Trial(penalty, loss, scale / folds.rows, variances, count, np.array(squares)))
+        kept = np.concatenate(fitted) if len(fitted[0]) == 1 and paths[0].fold.steps is not None else None
+        trials.append(Trial(penalty, loss, scale / folds.rows, variances, count, np.array(squares), kept))
         yield trials[-1]
-        if weights is None and _past_the_best(trials):
+        if weights is None and _past_the_best(trials, near is not None):
             return
 
 
@@ -188,13 +211,13 @@ def _held_out_nll(noise: Noise, misfit: float, variances: Array) -> tuple[float,
     return float(constant + misfit) / 2, max(misfit / n, 1e-300)
 
 
-def _past_the_best(path: list[Trial]) -> bool:
+def _past_the_best(path: list[Trial], begun_near: bool) -> bool:
     """Whether the held-out loss has clearly turned up, or has stopped moving."""
     best = min(range(len(path)), key=lambda index: path[index].loss)
     since = len(path) - 1 - best
     if path[-1].penalty.weight == 0 or since >= 3:
         return True
-    if (best >= 2 or since >= 2) and path[-1].nats_behind(path[best]) > 3 * TIE:
+    if (best >= 2 or since >= 2 or begun_near) and path[-1].nats_behind(path[best]) > 3 * TIE:
         return True
     return len(path) > 6 and abs(path[-4].nats_behind(path[-1])) < 0.1 * TIE
 

@@ -1,12 +1,13 @@
 """Choosing `window`: one matrix for all steps, unless the data show that it changes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from engine.data.series import Array
 from engine.progress import Monitor
-from engine.time_variant.design import Design
+from engine.time_variant.design import CHEAP, Design
 from engine.time_variant.folds import Folds, future_folds, make_folds
 from engine.time_variant.noise import Noise
 from engine.time_variant.options import TimeVariantOptions
@@ -15,8 +16,9 @@ from engine.time_variant.sample import Sample
 from engine.time_variant.sums import Regression, Sums
 from engine.time_variant.tuning import TIE, Trial, screen
 
-# Up to this many unknowns every width is tried. Beyond, a narrower one only while narrowing pays.
-_CHEAP = 50_000
+# A large fit tries narrower windows only while the last narrowing gained this many nats for each cell,
+# or least squares would.
+_WORTHWHILE = 0.025
 _NARROWING = 4
 
 
@@ -27,6 +29,7 @@ class Entrant:
     options: TimeVariantOptions
     sample: Sample
     sums: Sums
+    near: float | None = None  # a λ that is known to suit
 
 
 def by_least_squares(sums: Sums, design: Design, floor: Array) -> int:
@@ -34,7 +37,7 @@ def by_least_squares(sums: Sums, design: Design, floor: Array) -> int:
     count, best, least = len(design.counts), len(design.counts), np.inf
     for size in [count, *(2**power for power in range(int(np.log2(count / 1.5)), -1, -1))]:
         joined = design.joined(size)
-        left = 1 - len(joined.counts) * joined.needed / sums.rows
+        left = 1 - (len(joined.counts) * joined.width + joined.intercepts) / sums.rows
         if joined.needs_penalty or left * sums.rows <= len(floor):
             break
         regression = Regression(sums.joined(design.firsts(size)), joined, sums.rows)
@@ -58,19 +61,22 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
         return entrants[longer.lead_over(plain) > TIE], 1
     size, pooled = count, contests[-1].best(count)
     best, near = pooled, pooled.penalty.weight if pooled.nonzeros else None
+    cells = contests[-1].folds.rows * len(pooled.variances)
     for contest in contests:
-        last = None
+        last, gain = pooled, np.inf
         for narrower in contest.sizes():
-            if last is not None and contest.unknowns(narrower) > _CHEAP and last is not best:
+            pays = gain > _WORTHWHILE * cells and last in (pooled, best)
+            if contest.unknowns(narrower) > CHEAP and not pays and contest.least_squares_size > 2 * narrower:
                 break
-            last = contest.best(narrower, near)
+            wider, last = last, contest.best(narrower, near)
+            gain = wider.nats_behind(last)
             lead = last.lead_over(pooled)
             # Within a window, a matrix can learn an episode that says nothing of what follows.
             if last.lead_over(best) > TIE and (
                 contest.folds.by_series or lead + 2 * contest.gain_on_the_future(narrower, last, pooled) > TIE
             ):
                 winner, size, best = contest.entrant, narrower, last
-    return winner, size
+    return replace(winner, near=best.penalty.weight), size
 
 
 class _Contest:
@@ -82,9 +88,13 @@ class _Contest:
     def unknowns(self, size: int) -> int:
         return len(self._design.firsts(size)) * len(self._design.observed) * self._design.width
 
+    @cached_property
+    def least_squares_size(self) -> int:
+        return by_least_squares(self.entrant.sums, self._design, self.entrant.sample.floor)
+
     def sizes(self) -> list[int]:
         """Widest first. Lasting changes join windows of themselves, so those take the narrowest if it is cheap."""
-        if self.entrant.options.decays[0] == "step" and self.unknowns(1) <= _CHEAP:
+        if self.entrant.options.decays[0] == "step" and self.unknowns(1) <= CHEAP:
             return [1]
         widest = int(np.log(len(self._design.counts) / 2) / np.log(_NARROWING) + 1e-9)
         return [_NARROWING**power for power in range(widest, -1, -1)]

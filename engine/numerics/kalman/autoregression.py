@@ -99,7 +99,7 @@ def filter_stretches(
         "all": (data.steps, depth, missing * depth),
     }[keep]
     input_mean = np.zeros(data.u.shape[1]) if model.input_mean is None else model.input_mean
-    mean, variance, filled, *states = _filter(
+    mean, variance, filled, means, deviations, owners = _filter(
         data.y,
         read_only(layout.acting(data.u, data.lengths)),
         stretches.table,
@@ -116,7 +116,7 @@ def filter_stretches(
         depth,
         *kept,
     )
-    return Filtered(mean, variance, filled, States(*states))
+    return Filtered(mean, variance, filled, States(means, deviations, owners))
 
 
 @kernel

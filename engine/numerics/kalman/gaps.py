@@ -147,7 +147,9 @@ class Gaps:
 
 def band_depth(layout: Lags, missing: Indices, work: float) -> int:
     """`missing` (rows,) counts cells."""
-    return affordable_depth(layout.coupled, layout.reach, missing, lambda cells, _: missing @ cells**2 / work)
+    return affordable_depth(
+        layout.coupled, layout.reach, missing, lambda cells, _: float(missing @ cells**2) / work
+    )
 
 
 def fill_gaps(model: TimeVariantModel, data: Data, given: int | None = None) -> Filled:
