@@ -202,7 +202,7 @@ class NaturalParameters:
 
     log p(x | r) = ⟨quadratic, x xᵀ⟩ + ⟨cross[k], x rᵀ⟩ + ⟨past[k], r rᵀ⟩ − log_partition.
 
-    r is (x[t], x[t-1], …, u[t], 1), and W[k] = (A[k], B[k], intercept[k]) acts on it.
+    r is (x[t], x[t-1], …, u[t], 1), and W[k] = (A[k], any memory as diagonal blocks, B[k], intercept[k]) acts on it.
     """
 
     variables: tuple[str, ...]
@@ -215,3 +215,5 @@ class NaturalParameters:
     mean: Array
     input_mean: Array | None
     first_step: str  # "noise": each of the first `lags` steps has the density above, with r = 0
+    lags: tuple[int, ...] = (1,)  # of the variables in r, block by block
+    input_lags: tuple[int, ...] = (1,)  # likewise
