@@ -46,7 +46,7 @@ class FitOptions(Options):
     trends: Literal["sure", "all"] | None = Field(
         None,
         description="Which differenced variables keep their mean change in forecasts: those in which it is `sure`, "
-        "or `all`. By default `sure`, or `all` for `lds` and when `lambda` is a number.",
+        "or `all`. By default `sure` where `transform` is `auto`, else `all`.",
     )
     center: Literal["auto", "step", "global", "series", "none"] = Field(
         "auto",

@@ -72,7 +72,7 @@ def filtered(data: Data, lags: Indices, weights: Array, about: Array | None = No
 
 
 def _guessed(missing: np.ndarray, lags: Indices, weights: Array) -> np.ndarray:
-    """Where w leans so hard on predicted lags that it would inflate the noise, in columns that can spare those cells."""
+    """Where w leans so hard on predicted lags that it would inflate the noise, if its column can spare the cell."""
     leaning = np.zeros(missing.shape)
     for lag, each in zip(lags, weights, strict=True):
         leaning[lag:] += each**2 * missing[:-lag]

@@ -177,7 +177,8 @@ def center_for(data: Data, options: FitOptions, weights: Weights | None = None) 
 
 
 def _trend_option(options: FitOptions) -> str:
-    return options.trends or ("all" if options.follows_paper else "sure")
+    chosen = options.transform == "auto" or (options.transform is None and not options.follows_paper)
+    return options.trends or ("sure" if chosen else "all")
 
 
 @np.errstate(all="ignore")
