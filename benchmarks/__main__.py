@@ -14,6 +14,7 @@ NAMES = [
     "n4sid",
     "analysis",
     "forecasting",
+    "inference",
     "uploads",
     "service",
     "studies",

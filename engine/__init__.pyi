@@ -2,6 +2,8 @@ from .analysis.causality import granger as granger
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.forecasting import forecast as forecast
 from .analysis.forecasting import predict as predict
+from .analysis.links import Network as Network
+from .analysis.network import network as network
 from .analysis.nowcasting import news as news
 from .analysis.nowcasting import nowcast as nowcast
 from .analysis.plant import frequency_response as frequency_response
@@ -54,6 +56,9 @@ from .result import Fit as Fit
 from .result import Loss as Loss
 from .result import Notice as Notice
 from .studies.records import Backtest as Backtest
+from .studies.records import Bootstrap as Bootstrap
+from .studies.records import Contrast as Contrast
+from .studies.records import Each as Each
 from .studies.table import STUDIES as STUDIES
 from .studies.table import parse_study as parse_study
 from .synthetic import SyntheticOptions as SyntheticOptions

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 import numpy as np
 from pydantic import ValidationError
 
+from engine.data.kept import Kept
 from engine.data.series import Data, Series, as_series, listed, units_of
 from engine.em.options import EmOptions
 from engine.errors import InputError
@@ -114,6 +115,7 @@ def run(
     like: "Precedent | None" = None,
 ) -> "Fit[Any]":
     """`fit`, for data and options that are already parsed. `start` and `weights` are as in `refit`."""
+    from engine.analysis.change_points import with_changes
     from engine.models import latest_rows
     from engine.validate.held_out import scored_on, validated
 
@@ -131,10 +133,11 @@ def run(
         prepared, found = _prepare_and_fit(
             split.training if split else data, options, monitor, start, weights
         )
-        result = validated(found, prepared, again if weights is None else None, like)
+        result = validated(with_changes(found, prepared), prepared, again if weights is None else None, like)
         result = scored_on(result, split) if split else result
     model = replace(result.model, latest=latest_rows(split.training if split else data, result.model))
-    return replace(result, model=model, diagnostics=replace(result.diagnostics, seconds=monitor.seconds))
+    diagnostics = replace(result.diagnostics, seconds=monitor.seconds)
+    return replace(result, model=model, diagnostics=diagnostics, kept=Kept.of(data))
 
 
 def refit(
@@ -145,7 +148,7 @@ def refit(
     start: "Model | None" = None,
     weights: Any = None,
 ) -> "Fit[Any]":
-    """A bare fit, of all these rows, with no checks of its errors, no calibration and no validation.
+    """A bare fit, of all these rows, with no tests of change, checks of its errors, calibration or validation.
 
     `start` is a model to set out from, which may have been fitted to other rows. `weights` has a number for
     each row of the data: 2 counts it twice, and 0 makes it a blank row.

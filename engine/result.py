@@ -1,10 +1,10 @@
 """What a fit returns."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from dataclasses import InitVar, dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
+from engine.data.kept import Kept
 from engine.data.notice import Notice as Notice
-from engine.data.placement import Timeline
 from engine.data.series import Array
 from engine.models import StateSpaceModel, TimeVariantModel
 from engine.options import FitOptions
@@ -56,15 +56,39 @@ class PairChange:
 
     from_: str
     to: str
-    change: float  # in the data's units
+    change: float  # in the data's units, measured as its change point says
+    before: float  # unshrunk, by least squares on the stretch since the last change
+    after: float
+    p: float  # allowing for the number of pairs, but not for the choice of the step
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangePoint:
+    step: int  # the first step that the new dynamics act on
+    size: float  # Frobenius norm of the change in A and B, in the data's units
+    strength: float  # the same with each column in spreads, which makes changes comparable
+    measured_on: str  # "matrices": between their means on the two sides; "data", where they do not follow it
+    pairs: tuple[PairChange, ...]  # those that clearly change, the strongest first
+    p: float  # allowing for the search over pairs, steps and lengths
+    earliest: int  # a 95% range for `step`
+    latest: int
+    time: str | float | None = None  # the stamp of `step`
 
 
 @dataclass(frozen=True)
-class ChangePoint:
-    step: int  # the first step that the new dynamics act on
-    size: float  # Frobenius norm of the change in A, in the units of the fit
-    pairs: tuple[PairChange, ...]  # the largest changes first
-    time: str | float | None = None  # the stamp of `step`
+class LevelChange:
+    variable: str
+    change: float  # of its mean, in the data's units after any transform
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelShift:
+    step: int  # the first at the new level
+    variables: tuple[LevelChange, ...]  # those that clearly move, the strongest first
+    p: float
+    earliest: int
+    latest: int
+    time: str | float | None = None
 
 
 @dataclass(frozen=True)
@@ -120,27 +144,13 @@ class EstimationError:
 class Details:
     """The diagnostics that only one family has."""
 
-    def dated(self, timeline: Timeline) -> Self:
-        """With the stamps of any steps that it names."""
-        return self
-
-    def shifted(self, steps: int) -> Self:
-        """With any steps that it names numbered so much higher."""
-        return self
-
 
 @dataclass(frozen=True, kw_only=True)
 class TimeVariantDetails(Details):
     optimality: float  # the residual of the optimality conditions, relative to λ
     lambda_max: float
-    change_points: tuple[ChangePoint, ...]
-
-    def dated(self, timeline: Timeline) -> Self:
-        points = tuple(replace(point, time=timeline.time(point.step)) for point in self.change_points)
-        return replace(self, change_points=points)
-
-    def shifted(self, steps: int) -> Self:
-        return replace(self, change_points=tuple(replace(p, step=p.step + steps) for p in self.change_points))
+    change_points: tuple[ChangePoint, ...] = ()
+    level_shifts: tuple[LevelShift, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +184,7 @@ class Diagnostics:
     INLINE: ClassVar[dict[str, tuple[type, ...]]] = {"details": (TimeVariantDetails, EmDetails, N4sidDetails)}
     optimality, lambda_max, change_points = _Detail(), _Detail(), _Detail()
     explained_share, singular_values, feedback = _Detail(), _Detail(), _Detail()
-    agreement, restart_objectives = _Detail(), _Detail()
+    agreement, restart_objectives, level_shifts = _Detail(), _Detail(), _Detail()
 
     # Set by the family.
     converged: bool
@@ -209,3 +219,8 @@ class Fit(Generic[ModelKind]):
     loss: Loss
     diagnostics: Diagnostics
     options: FitOptions  # with each "auto" replaced by what was chosen
+    # No field, so that it is neither stored nor exported.
+    kept: InitVar[Kept | None] = None
+
+    def __post_init__(self, kept: Kept | None) -> None:
+        object.__setattr__(self, "kept", kept)

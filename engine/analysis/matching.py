@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from engine.analysis.arguments import Fitted, model_of
+from engine.data.kept import Kept
 from engine.data.series import Array, Data, Series, as_series, count_missing, listed
 from engine.errors import InputError
 from engine.models import Model
@@ -33,6 +35,21 @@ def data_for(model: Model, x: Any, u: Any = None) -> Data:
         found = replace(found, u=given.y, inputs=model.inputs)
     _ = found.missing_y, found.missing_u  # counting refuses infinite values
     return found
+
+
+def given_or_fitted(fit: Fitted, x: Any, u: Any) -> Data:
+    if x is not None:
+        return data_for(model_of(fit), x, u)
+    kept: Kept | None = getattr(fit, "kept", None)
+    if kept is None or u is not None:
+        raise InputError(
+            "Give the data as x, after the fit: they come with no bare model, and not with u alone."
+        )
+    if not kept.intact:
+        raise InputError(
+            "The fitted array has been changed in place since the fit. Give the data as x, after the fit."
+        )
+    return kept.data
 
 
 def planned_inputs(model: Model, inputs: Any, series: int, steps: int) -> Array:

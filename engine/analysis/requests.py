@@ -157,10 +157,33 @@ class SimulateRequest(Arguments):
     noise: bool = Field(True, description="false gives the mean response to the inputs.")
 
 
+class Listing(Options):
+    """Of a table of tested pairs."""
+
+    fdr: float = Field(
+        0.05,
+        gt=0,
+        le=1,
+        description="The false discovery rate: above 0, and up to 1, which lists every pair.",
+    )
+    level: float = Field(0.95, gt=0, lt=1, description="The confidence of the intervals: between 0 and 1.")
+    inputs: bool = Field(False, description="true adds the inputs as sources.")
+    diagonal: bool = Field(False, description="true adds each variable's effect on itself.")
+
+
+class NetworkRequest(OnData, Listing):
+    unit: str | None = Field(
+        None, description="A label, such as `subject`, whose values are the sample. By default, the fit's."
+    )
+
+
 class CouplingsRequest(Arguments):
     top: int = Field(20, ge=1, le=10**6, description="The most rows, the strongest first.")
     step: Index | None = Field(None, description="Only the matrix in force at this step.")
     diagonal: bool = Field(True, description="false leaves out each variable's effect on itself.")
+    repeats: bool = Field(
+        False, description="true lists a pair for each lag and each new weight, not only once."
+    )
 
 
 class ImpulseRequest(Arguments):

@@ -21,11 +21,13 @@ def couplings(
     top: int = 20,
     step: int | None = None,
     diagonal: bool = True,
+    repeats: bool = False,
     memory_limit: int | None = None,
 ) -> Couplings:
     """The `top` strongest entries of A: over all steps, or in the matrix in force at `step`.
 
-    A weight that lasts is listed once, where it begins. Without `diagonal`, effects on oneself are left out.
+    Each pair is listed where it is strongest, or with `repeats`, at each lag and wherever its weight is new.
+    Without `diagonal`, effects on oneself are left out.
     """
     model, top = model_of(fit), whole("top", top, 1, MOST_COUPLINGS)
     step = None if step is None else whole("step", step, 0)
@@ -43,6 +45,12 @@ def couplings(
     strength[1:][A[1:] == A[:-1]] = 0
     if not diagonal:
         strength[:, np.arange(n), :, np.arange(n)] = 0
+    if not repeats:
+        by_pair = strength.transpose(1, 3, 0, 2).reshape(n, n, -1)
+        first, lag = np.divmod(by_pair.argmax(axis=2), A.shape[2])
+        largest, (to, source) = by_pair.max(axis=2), np.indices((n, n))
+        strength[:] = 0
+        strength[first, to, lag, source] = largest
     flat = strength.ravel()
     cut = max(flat.size - top, 0)
     chosen = np.flatnonzero((flat >= np.partition(flat, cut)[cut]) & (flat > 0))

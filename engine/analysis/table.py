@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_type_hints
 
-from engine.analysis import plant_records, records, requests
+from engine.analysis import links, plant_records, records, requests
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Analysis:
     summary: str
     positional: tuple[str, ...] = ()  # what a fit's method takes by position; by default only the dataset
     fitted_as: str | None = None  # a keyword under which the function also gets the data that were fitted
+    takes_options: bool = False  # whether a server, which passes the model alone, adds the fit's `options`
 
     @property
     def name(self) -> str:
@@ -148,10 +149,18 @@ _ROWS = (
     ),
     Analysis(
         "GET",
+        requests.NetworkRequest,
+        "network:network",
+        links.Network,
+        "The couplings that pass a test, with unshrunk weights, their intervals and the steps in which they act.",
+        takes_options=True,
+    ),
+    Analysis(
+        "GET",
         requests.CouplingsRequest,
         "structure:couplings",
         records.Couplings,
-        "The entries of A that are strongest in the units of the fit. One that lasts is listed where it begins.",
+        "The pairs whose entries of A are strongest in the units of the fit. `network` tests them.",
     ),
 )
 ANALYSES = {row.name: row for row in _ROWS}

@@ -33,7 +33,6 @@ def in_record_terms(found: Fit[Any], prepared: Prepared) -> Fit[Any]:
         own,
         warnings=prepared.notices + own.warnings,
         choices=(*choices(prepared, latent=not isinstance(model, TimeVariantModel)), *own.choices),
-        details=own.details and own.details.shifted(record.lead).dated(timeline),
     )
     options = (
         found.options if record.levels is None else found.options.model_copy(update={"center": "series"})

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from engine.options import Auto, Count, Options
+from engine.analysis.requests import Index, Listing
+from engine.options import Auto, Count, Options, Seed
 
 MOST_ORIGINS = 10_000
 
@@ -47,3 +48,39 @@ class BacktestArguments(StudyArguments):
     level: float = Field(
         0.9, gt=0, lt=1, description="The share that an interval should hold: between 0 and 1."
     )
+
+
+class OfUnits(StudyArguments):
+    unit: str | None = Field(
+        None, description="A label, such as `subject`, whose series belong together. By default, the fit's."
+    )
+
+
+class BootstrapArguments(OfUnits):
+    kind: Literal["bootstrap"] = "bootstrap"
+    draws: int = Field(100, ge=2, le=10_000, description="How many refits: 2 to 10,000.")
+    level: float = Field(
+        0.95, gt=0, lt=1, description="The share of refits within an interval: between 0 and 1."
+    )
+    step: Index | None = Field(
+        None, description="Only the matrix in force at this step. By default, the mean over all steps."
+    )
+    diagonal: bool = Field(False, description="true adds each variable's effect on itself.")
+    seed: Seed = Field(0, description="A whole number, 0 or more. The same seed gives the same draws.")
+
+
+class ContrastArguments(OfUnits, Listing):
+    kind: Literal["contrast"] = "contrast"
+    by: str = Field(
+        description="The label whose values are the groups. It must be constant within each `unit`."
+    )
+    reference: str | None = Field(
+        None,
+        description="The group that the others are compared with. By default, the first in sorted order.",
+    )
+    draws: int = Field(1999, ge=99, le=100_000, description="Permutations for the whole `p`: 99 to 100,000.")
+    seed: Seed = Field(0, description="A whole number, 0 or more. The same seed gives the same permutations.")
+
+
+class EachArguments(OfUnits):
+    kind: Literal["each"] = "each"

@@ -1,7 +1,7 @@
 """The table of studies, and the one path through each: check → plan → run each piece → combine."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -34,6 +34,10 @@ class Subject:
     def options(self) -> FitOptions:
         """For refits, which use every row that they get."""
         return self.settled.model_copy(update={"holdout": None})
+
+    def by(self, unit: str | None) -> "Subject":
+        """With another `unit`, if one is named."""
+        return self if unit is None else replace(self, settled=self.settled.model_copy(update={"unit": unit}))
 
 
 class Procedure(Protocol):
@@ -78,6 +82,24 @@ STUDIES = {
         records.Backtest,
         "Forecasts from past origins, with their error and coverage beside the baselines",
     ),
+    "bootstrap": Kind(
+        requests.BootstrapArguments,
+        "engine.studies.bootstrap",
+        records.Bootstrap,
+        "Each coupling's selection frequency and interval, over refits to reweighted data",
+    ),
+    "contrast": Kind(
+        requests.ContrastArguments,
+        "engine.studies.contrast",
+        records.Contrast,
+        "Whether groups of units differ in their couplings, as a whole and pair by pair",
+    ),
+    "each": Kind(
+        requests.EachArguments,
+        "engine.studies.each",
+        records.Each,
+        "One model for each unit or series, drawn towards the pooled one",
+    ),
 }
 
 
@@ -85,6 +107,10 @@ STUDIES = {
 class Study:
     subject: Subject
     arguments: StudyArguments
+
+    def __post_init__(self) -> None:
+        if isinstance(self.arguments, requests.OfUnits):
+            object.__setattr__(self, "subject", self.subject.by(self.arguments.unit))
 
     @property
     def _procedure(self) -> Procedure:
@@ -122,15 +148,17 @@ def progress_after(done: int, pieces: int) -> Progress:
 def function_for(kind: str) -> Callable[..., Any]:
     """`engine.<kind>`, which runs the pieces here, one after another."""
 
-    def study(fit: Any, x: Any, u: Any = None, *, progress: Listener | None = None, **given: Any) -> Any:
+    def study(
+        fit: Any, x: Any = None, u: Any = None, *, progress: Listener | None = None, **given: Any
+    ) -> Any:
         from engine.analysis.arguments import ensure_room
-        from engine.analysis.matching import data_for
+        from engine.analysis.matching import given_or_fitted
         from engine.result import Fit
 
         if not isinstance(fit, Fit):
             raise InputError(f"The first argument must be a fit, with its options, not {type(fit).__name__}.")
         arguments = parse_study(given | {"kind": kind})
-        work = Study(Subject(fit.model, fit.options, data_for(fit.model, x, u)), arguments)
+        work = Study(Subject(fit.model, fit.options, given_or_fitted(fit, x, u)), arguments)
         work.check()
         ensure_room(work.memory_needed() // 8, 0, None, "Ask for a smaller study.")
         outcomes: list[Outcome] = []
@@ -142,5 +170,5 @@ def function_for(kind: str) -> Callable[..., Any]:
         return work.combine(outcomes)
 
     study.__name__ = study.__qualname__ = kind
-    study.__doc__ = f"{STUDIES[kind].manual}\n\nx and u are the data that were fitted."
+    study.__doc__ = f"{STUDIES[kind].manual}\n\nx and u are by default the data that were fitted."
     return study

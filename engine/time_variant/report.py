@@ -8,7 +8,6 @@ from engine.data.fitted_sums import FittedSums
 from engine.data.series import Array
 from engine.models import TimeVariantModel
 from engine.result import Diagnostics, Fit, Loss, TimeVariantDetails
-from engine.time_variant.change_points import describe_changes
 from engine.time_variant.notices import choices, notices
 from engine.time_variant.options import TimeVariantOptions
 from engine.time_variant.outcome import Outcome
@@ -43,7 +42,6 @@ def report(outcome: Outcome) -> Fit[TimeVariantModel]:
         details=TimeVariantDetails(
             optimality=estimate.optimality,
             lambda_max=outcome.lambda_max,
-            change_points=describe_changes(outcome.splits, sample, found.weights[:, :, :-1]),
         ),
     )
     if choice is not None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from engine import InputError
+from engine import InputError, parse_options
 from engine.analysis.table import Analysis
 from engine.numerics import threads
 from service.results import to_csv, to_json
@@ -59,6 +59,8 @@ def analyse(
     """`files` are datasets, by the keyword under which the function takes each."""
     given = pickle.loads(arguments.read_bytes()) if isinstance(arguments, Path) else arguments
     model, data = result.model(), {keyword: dataset.load() for keyword, dataset in files.items()}
+    if analysis.takes_options:
+        given["options"] = parse_options(result.tree()["options"])
     with threads.threaded_blas(max((len(model.variables), *model.A.shape[-2:])) >= threads.LARGE_MATRIX):
         reply = analysis.function(model, **data, **given, memory_limit=memory_limit)
     return items_csv(analysis, reply) if format == "csv" else reply

@@ -21,7 +21,7 @@ def test_a_row_agrees_with_its_function(name):
     defaults = {
         name: each.default
         for name, each in parameters.items()
-        if name not in (*positional, "memory_limit", row.fitted_as)
+        if name not in (*positional, "memory_limit", row.fitted_as, row.takes_options and "options")
     }
     fields = row.arguments.model_fields
     assert defaults == {
