@@ -15,7 +15,7 @@ from scipy import special
 from engine.data.series import Array
 from engine.inference.regression import inverse
 from engine.inference.scan import FEWEST_ROWS, Finding, Stretch
-from engine.inference.transitions import Transitions, centred
+from engine.inference.transitions import Layout, Transitions, centred, transitions
 
 # A steady record has about this chance, or less, of a false change; and the same of a false shift.
 FALSE_ALARM = 0.005
@@ -57,6 +57,11 @@ def find_changes(
             found = _in_record(data.take(slice(first, stop)), by_unit)
             changes, shifts = changes + found[0], shifts + found[1]
     return changes, shifts
+
+
+def warm_up() -> None:
+    x, one = np.random.default_rng(0).normal(size=(40, 2)), np.zeros(1, dtype=np.int64)
+    find_changes(transitions(x, x[:, :0], np.array([40]), Layout(), np.ones(2), one))
 
 
 def away_from(data: Transitions, shifts: list[Cut]) -> Transitions:

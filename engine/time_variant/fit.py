@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.data.series import Data, Indices
+from engine.data.series import Data
 from engine.errors import InputError
 from engine.models import Model, TimeVariantModel
 from engine.numerics import threads
@@ -13,7 +13,6 @@ from engine.prepare.prepared import series_count
 from engine.progress import Monitor
 from engine.result import Fit
 from engine.time_variant import staged, tuning, windows
-from engine.time_variant.change_points import significant_splits
 from engine.time_variant.design import Design, own_lags, plan
 from engine.time_variant.estimate import Estimator, Limits
 from engine.time_variant.folds import Folds, fold_count, make_folds, require_folds
@@ -70,7 +69,7 @@ def fit(
     monitor.report("reading the data")
     design = plan(prepared.data, options, prepared.weights)
     with threads.threaded_blas(design.width >= threads.LARGE_MATRIX):
-        return _fit(*_settle(prepared, options, monitor), monitor, start)
+        return _fit(_settle(prepared, options, monitor), monitor, start)
 
 
 def _sample(
@@ -85,12 +84,9 @@ def _sample(
     return sample
 
 
-def _read(
-    prepared: Prepared, options: TimeVariantOptions, pooled: Pooled | None = None
-) -> tuple[windows.Entrant, Indices]:
+def _read(prepared: Prepared, options: TimeVariantOptions, pooled: Pooled | None = None) -> windows.Entrant:
     sample = _sample(prepared, plan(prepared.data, options, prepared.weights), options, pooled)
-    sums, splits = _sums_and_splits(sample)
-    return windows.Entrant(options, sample, sums), splits
+    return windows.Entrant(options, sample, sample.whole())
 
 
 def _entrants(read: windows.Entrant, asked: TimeVariantOptions) -> list[windows.Entrant]:
@@ -111,11 +107,9 @@ def _entrants(read: windows.Entrant, asked: TimeVariantOptions) -> list[windows.
     return [windows.Entrant(options, sample, sample.sums()), read]
 
 
-def _settle(
-    prepared: Prepared, asked: TimeVariantOptions, monitor: Monitor
-) -> tuple[windows.Entrant, Indices]:
-    """The sums, once the lags and the window are chosen, and the matrices that begin a new regime."""
-    read, splits = _read(prepared, settle_lags(prepared, asked))
+def _settle(prepared: Prepared, asked: TimeVariantOptions, monitor: Monitor) -> windows.Entrant:
+    """The sums, once the lags and the window are chosen."""
+    read = _read(prepared, settle_lags(prepared, asked))
     sample, design, floor = read.sample, read.sample.design, read.sample.floor
     count, options, size, near = len(design.counts), read.options, 1, None
     if count > 1 and asked.chooses_weight:
@@ -136,17 +130,15 @@ def _settle(
         # A penalty tempers narrow windows, and they place a change best.
         size = size if size == count or asked.unpenalised else 1
     if size == 1 and options is read.options:
-        return replace(read, near=near), splits
+        return replace(read, near=near)
     if size > 1:
         options = options.model_copy(update={"window": "all" if size == count else size * design.window})
     same = options.memory == read.options.memory and options.lags == read.options.lags
-    read, splits = _read(prepared, options, sample.pooled if same else None)
-    return replace(read, near=near), splits
+    read = _read(prepared, options, sample.pooled if same else None)
+    return replace(read, near=near)
 
 
-def _fit(
-    read: windows.Entrant, splits: Indices, monitor: Monitor, start: Model | None
-) -> Fit[TimeVariantModel]:
+def _fit(read: windows.Entrant, monitor: Monitor, start: Model | None) -> Fit[TimeVariantModel]:
     sample, sums, design = read.sample, read.sums, read.sample.design
     regression = Regression(sums, design, sample.steps)
     options = _with_precision(read.options, sample, regression)
@@ -182,7 +174,7 @@ def _fit(
         )
     else:
         estimate = Estimator(sample, regression, noise, penalty, limits, monitor).run(first)
-    return report(Outcome(sample, options, noise, penalty, limits, choice, estimate, splits, lambda_max))
+    return report(Outcome(sample, options, noise, penalty, limits, choice, estimate, lambda_max))
 
 
 def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
@@ -197,13 +189,6 @@ def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
         (replace(series, values=holed).split(), StLdsOptions(memory=[1, 2], window=1, tolerance=0.1)),
     ]
     return [(data, fit(prepare(data, options), options, Monitor())) for data, options in cases]
-
-
-def _sums_and_splits(sample: Sample) -> tuple[Sums, Indices]:
-    """Changes are tested for now, while any missing cells are expected under one matrix for all steps."""
-    half, other = sample.halves()
-    sums = half + other
-    return sums, significant_splits(sums, half, sample.design)
 
 
 def _is_ample(design: Design) -> bool:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from engine.data.series import Indices
 from engine.time_variant.estimate import Estimate, Limits
 from engine.time_variant.noise import Noise
 from engine.time_variant.options import TimeVariantOptions
@@ -20,5 +19,4 @@ class Outcome:
     limits: Limits
     choice: Choice | None
     estimate: Estimate
-    splits: Indices  # the matrices that begin a new regime
     lambda_max: float

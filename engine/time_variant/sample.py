@@ -148,6 +148,10 @@ class Sample:
         """The `sums` for each of these marks of "series" or of "steps"."""
         return side_by_side(lambda marked: self.sums(**{along: marked}), marks, self.data.y.size > _THREADED)
 
+    def whole(self) -> Sums:
+        """The `sums` of all rows. Those of large data are gathered in halves, on a thread each."""
+        return Sums.__add__(*self.halves()) if self.data.y.size > _THREADED else self.sums()
+
     def halves(self) -> list[Sums]:
         """Two parts of each matrix's transitions that differ only by chance: by steps, or else by series."""
         if self.design.window > 1:

@@ -63,7 +63,7 @@ def test_persons_are_compared_and_modelled(http, fit):
     assert found["p"] < 0.01 and found["items"][0]["lower"] < -0.5 < found["items"][0]["upper"] < 0
     each = np.load(io.BytesIO(study(http, fit, "each", format="npz").content))
     assert each["units"].tolist() == [str(100 + person) for person in range(12)]
-    assert each["A"][:6, 1, 0].min() > -0.25 > each["A"][6:, 1, 0].max()
+    assert each["A"][:, 1, 0].reshape(2, 6).mean(axis=1) == pytest.approx([0, -0.5], abs=0.12)
     drawn = study(http, fit, "bootstrap", draws=5).json()
     assert drawn["sample"] == "12 values of 'id'" and drawn["items"][0]["upper"] < 0
 

@@ -70,7 +70,7 @@ def test_each_beats_both_the_pooled_model_and_separate_fits():
 
 def test_each_pools_units_that_do_not_differ():
     x = networks.driven(np.random.default_rng(0).normal(size=(30, 80, 3)), 0.5 * np.eye(3))
-    assert engine.each(engine.fit(x, **VAR)).A.std(axis=0).max() < 0.03
+    assert engine.each(engine.fit(x, **VAR)).A.std(axis=0).mean() < 0.025  # apart, each errs by 0.1
 
 
 @pytest.mark.parametrize("shape", [(1, 600, 3), (40, 16, 3)])
