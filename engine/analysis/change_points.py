@@ -20,7 +20,9 @@ def with_changes(fit: Fit[Any], prepared: Prepared) -> Fit[Any]:
     if not isinstance(details := fit.diagnostics.details, TimeVariantDetails):
         return fit
     evidence, searched = Evidence.of(fit.model, prepared, fit.options.unit), fit.diagnostics.path is not None
-    changes, shifts = evidence.changes(evidence.sample(_CELLS_OF_A_SEARCH if searched else _CELLS))
+    cells = _CELLS_OF_A_SEARCH if searched else _CELLS
+    by_step = evidence.changes_by_step() if 2 * prepared.data.y.size > cells else None
+    changes, shifts = evidence.changes(evidence.sample(cells)) if by_step is None else (by_step, [])
     details = replace(
         details,
         change_points=tuple(_change(evidence, cut) for cut in changes),

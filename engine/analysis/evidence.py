@@ -8,6 +8,7 @@ import numpy as np
 from engine.data.series import Array, Data, Indices, row_steps, units_of
 from engine.inference.changes import Cut, find_changes
 from engine.inference.regression import levels_differ
+from engine.inference.steps import are_ample, step_changes
 from engine.inference.transitions import Layout, Transitions, transitions
 from engine.models import TimeVariantModel
 from engine.options import FitOptions
@@ -16,6 +17,7 @@ from engine.result import Notice
 
 # Changes are sought in the first lags, up to this many regressors. The weights of later lags are taken as fitted.
 _SCANNED = 128
+_SAMPLED_ROWS = 2048
 _ROWS_FOR_EACH = 20  # regressor, however little work is allowed
 
 
@@ -91,6 +93,21 @@ class Evidence:
         for i, past in rows.own.items():
             y[:, i] -= past @ weights[i][weights[i] != 0]
         return replace(rows, y=y, own={})
+
+    def changes_by_step(self) -> list[Cut] | None:
+        """From the fit's own sums, where they are of each step of a panel with ample rows. Otherwise None."""
+        model, data, n = self.model, self.data, len(self.data.variables)
+        plain = (
+            self.center == "step" and not self.by_unit and not data.missing_y.any() and model.memory is None
+        )
+        even = (data.axis is None or data.axis.exact) and len(model.A) == data.steps - model.layout.given
+        if model.sums is None or not (plain and even and len(self.scanned) == model.sums.width):
+            return None
+        if not are_ample(model.sums.moments, model.sums.width):
+            return None
+        gain = np.append(self.prepared.y.scale, self.prepared.u.scale) / self.spread
+        gain = np.concatenate([gain[self.columns[0]], [1], gain[:n]])
+        return step_changes(model.sums.moments * np.outer(gain, gain), self.rows(_SAMPLED_ROWS))
 
     def changes(self, rows: Transitions) -> tuple[list[Cut], list[Cut]]:
         """The changes of the `scanned` weights, and the shifts of level, in the prepared data's steps."""

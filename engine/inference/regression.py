@@ -105,7 +105,8 @@ def levels_differ(data: Transitions) -> bool:
 
 def inverse(products: Array) -> Array:
     """Of sums of products in spreads. A faint ridge keeps flat and repeated columns harmless."""
-    return np.linalg.inv(products + np.diag(1e-11 * np.abs(products.diagonal()) + 1e-11))
+    ridge = 1e-11 * (np.abs(np.einsum("...jj->...j", products)) + 1)
+    return np.linalg.inv(products + ridge[..., None] * np.eye(products.shape[-1]))
 
 
 class _Design:

@@ -23,7 +23,7 @@ _MOST_BLOCKS, _BLOCK_CELLS = 512, 1 << 19
 _CLIP = 3.5  # root mean squares, so that no few rows can make a change
 _CARRIED = 2.5  # a statistic is at most this many times the number of rows that bear it out
 _CANDIDATES = 3
-_RANGE = 7.35  # the 95% point of the likelihood ratio for the place of a break (Hansen, 2000)
+PLACE_RANGE = 7.35  # the 95% point of the likelihood ratio for the place of a break (Hansen, 2000)
 _CUTS, _WINDOWS = (
     60,
     100,
@@ -86,12 +86,12 @@ class Stretch:
         count, found = self.blocks[b] - self.blocks[a], {}
         for values in self.errors, self.y:
             values = values / _size(values)
-            white, sums = _whitener(values.T @ values / self.size), _running(values, self.blocks)
+            white, sums = whitener(values.T @ values / self.size), _running(values, self.blocks)
             scores = (sums[b] - sums[a]) / np.sqrt(count - count**2 / self.size)[:, None]
             together = ((scores @ white) ** 2).sum(axis=1)
             best = int((together - 2 * looks).argmax())
             alone = (scores**2).max(axis=1)
-            if min(_log_tail(together[best], len(white)), _log_tail(alone.max(), 1)) + looks.min() > worth:
+            if min(log_tail(together[best], len(white)), log_tail(alone.max(), 1)) + looks.min() > worth:
                 continue
             sharpest = int((alone - 2 * looks).argmax())
             for place, along in (
@@ -129,8 +129,8 @@ class Stretch:
         # The more a shift resembles a regressor, the nearer the test is to one of a unit root, with its wider law.
         variance *= _lasting(self._memory(spread_out)) * (2 - room / (both[:, 0] @ both[:, 0]))
         score /= np.sqrt(variance)
-        white, n = score @ _whitener(errors.T @ errors / len(errors)), len(score)
-        log_p = min(float(_log_tail((score**2).max(), 1)) + np.log(n), float(_log_tail(white @ white, n)))
+        white, n = score @ whitener(errors.T @ errors / len(errors)), len(score)
+        log_p = min(float(log_tail((score**2).max(), 1)) + np.log(n), float(log_tail(white @ white, n)))
         return float(log_p + self._looks(first, stop) + np.log(2))
 
     def _intervals(self, single: bool) -> tuple[Indices, Indices, Array]:
@@ -167,13 +167,13 @@ class Stretch:
             i, j = divmod(int(entry), best.shape[1])
             place = places[i, j]
             # The scan's statistic is blunted by its blocks, and by a variance that includes the change.
-            if _log_tail(1.5 * max(best[i, j] + 2 * looks[place], 0), 1) + looks[place] + tests > worth:
+            if log_tail(1.5 * max(best[i, j] + 2 * looks[place], 0), 1) + looks[place] + tests > worth:
                 return
             own = v[:, j] if self.data.seen is None else v[:, j] * self.data.seen[:, i]
             first, stop, earliest, latest = self._placed(own * e[:, i], own * own, a[place], b[place])
             contrast = own * -(own[first:stop] @ own[first:stop] / (own @ own + 1e-300))
             contrast[first:stop] += own[first:stop]
-            log_p = _log_tail(self._statistic(contrast, e[:, i], own, first, stop), 1)
+            log_p = log_tail(self._statistic(contrast, e[:, i], own, first, stop), 1)
             yield Finding(
                 float(log_p + self._looks(first, stop) + tests), first, stop, earliest, latest, (i, j)
             )
@@ -181,12 +181,12 @@ class Stretch:
     def _as_a_whole(
         self, e: Array, v: Array, running: Array, a: Indices, b: Indices, looks: Array, worth: float
     ) -> Iterator[Finding]:
-        to_e, to_v = _whitener(e.T @ e / self.size), _whitener(v.T @ v / self.size)
+        to_e, to_v = whitener(e.T @ e / self.size), whitener(v.T @ v / self.size)
         share = self.blocks / self.size
         bridge = (to_e.T @ (running - share[:, None, None] * running[-1]) @ to_v).reshape(len(running), -1)
         products, part = bridge @ bridge.T, share[b] - share[a]
         squares = (products[a, a] + products[b, b] - 2 * products[a, b]) / (self.size * part * (1 - part))
-        rough = _log_tail(np.maximum(squares, 0) / self.inflation, self.weights.size) + looks
+        rough = log_tail(np.maximum(squares, 0) / self.inflation, self.weights.size) + looks
         # Short intervals have heavier tails than this allows for, so the best cut is tried as well.
         for best in {int(rough.argmin()), int(np.where(a == 0, rough, np.inf).argmin())}:
             if rough[best] > worth:
@@ -212,7 +212,7 @@ class Stretch:
         if due <= 0:
             return 0.0
         degrees = np.prod([np.trace(c) ** 2 / np.vdot(c, c) for c in (e_part.T @ e_part, v_part.T @ v_part)])
-        return float(_log_tail(np.vdot(score, score) / due * degrees, degrees))
+        return float(log_tail(np.vdot(score, score) / due * degrees, degrees))
 
     def _placed(self, scores: Array, information: Array, a: int, b: int) -> tuple[int, int, int, int]:
         """The interval near blocks a … b − 1 of largest likelihood, to the step, and the range of its end."""
@@ -232,7 +232,7 @@ class Stretch:
             first = gains(stop)[:stop].argmax()
             stop = first + gains(first)[first:].argmax()
         gain = gains(first)[first:]
-        near = edges[first:][gain >= max(gain.max() - _RANGE * self.inflation, 0)]
+        near = edges[first:][gain >= max(gain.max() - PLACE_RANGE * self.inflation, 0)]
         return int(edges[first]), int(edges[first + gain.argmax()]), int(near[0]), int(near[-1])
 
     def _statistic(self, contrast: Array, errors: Array, regressor: Array, first: int, stop: int) -> float:
@@ -277,7 +277,7 @@ def _lasting(correlation: float) -> float:
     return (1 + correlation) / (1 - correlation)
 
 
-def _log_tail(statistic: Array | float, degrees: float) -> Array:
+def log_tail(statistic: Array | float, degrees: float) -> Array:
     """log P(χ² > statistic), continued by its leading term where that underflows."""
     tail = special.chdtrc(degrees, statistic) if degrees != 1 else special.erfc(np.sqrt(statistic / 2))
     ratio = np.maximum(statistic / degrees, 1)
@@ -295,7 +295,7 @@ def _clipped(values: Array) -> Array:
     return values.clip(-_CLIP, _CLIP, out=values)
 
 
-def _whitener(covariance: Array) -> Array:
+def whitener(covariance: Array) -> Array:
     return np.linalg.inv(np.linalg.cholesky(covariance + 1e-6 * np.eye(len(covariance)))).T
 
 

@@ -137,7 +137,5 @@ def test_latent_couplings_come_with_their_stability():
 def test_the_strongest_couplings_of_the_eeg_are_distinct_pairs(shared_data):
     table = pd.read_parquet(shared_data / "eeg.parquet").query("time < 40")
     frame = engine.read_frame(table, variable="channel", value="voltage")
-    fit = engine.fit(
-        frame, method="st-lds", lambda_=0.01, variables=[*frame.variables[:8]], tolerance=0.1
-    )
+    fit = engine.fit(frame, method="st-lds", lambda_=0.01, variables=[*frame.variables[:8]], tolerance=0.1)
     assert len({(row.from_, row.to) for row in engine.couplings(fit).items}) == 20
