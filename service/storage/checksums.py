@@ -1,6 +1,6 @@
 """Telling whether a stored file is still what was written."""
 
-import hashlib
+import os
 import struct
 import time
 from functools import lru_cache
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64, xxh3_64_hexdigest
+from xxhash import xxh3_64
 
 from service.errors import ConflictError
 from service.storage.bundle import read_bundle
@@ -18,15 +18,18 @@ _TRUSTED_SECONDS = 600
 
 
 def checksum_of(path: Path, is_new: bool = False) -> str:
-    """A large file is read again only if it has been written to, or after some minutes. Renaming it is free."""
+    """A file is read again only if it has been touched, or after some minutes. Renaming a large one is free."""
     facts = path.stat()
-    if facts.st_size <= _SMALL_BYTES:
-        return xxh3_64_hexdigest(path.read_bytes())
-    known = _known(facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns)
+    touched = facts.st_ctime_ns if facts.st_size <= _SMALL_BYTES else facts.st_mtime_ns
+    known = _known(facts.st_dev, facts.st_ino, facts.st_size, touched)
     if is_new or time.monotonic() >= known.get("until", 0):
-        with path.open("rb", buffering=0) as file:
-            digest = hashlib.file_digest(file, xxh3_64).hexdigest()
-        known.update(checksum=digest, until=time.monotonic() + _TRUSTED_SECONDS)
+        digest, descriptor = xxh3_64(), os.open(path, os.O_RDONLY)
+        try:
+            for start in range(0, facts.st_size, _SMALL_BYTES):
+                digest.update(os.read(descriptor, min(_SMALL_BYTES, facts.st_size - start)))
+        finally:
+            os.close(descriptor)
+        known.update(checksum=digest.hexdigest(), until=time.monotonic() + _TRUSTED_SECONDS)
     return known["checksum"]
 
 
