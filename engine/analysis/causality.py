@@ -122,7 +122,7 @@ def _from_sums(model: Model, question: _Question, lags: int | None, step: int | 
     moments = (
         sums.moments.sum(axis=0)
         if step is None
-        else coefficients.moments_of(coefficients.regimes[model.in_force(np.array(step))])
+        else coefficients.moments_of(int(coefficients.regimes[model.in_force(np.array(step))]))
     )
     kept = np.concatenate([columns, [sums.width], sums.width + 1 + question.targets])
     (first, end), lead = _span(model, step), model.preparation.lead if model.preparation else 0

@@ -202,7 +202,8 @@ def _vintages(
         old[known_from - first + len(known) :, len(model.variables) :] = (
             0.0 if model.input_mean is None else model.input_mean
         )
-    return old, np.where(np.isnan(new), old, new), first
+    np.copyto(new, old, where=np.isnan(new))
+    return old, new, first
 
 
 def _cells(data: Data) -> Array:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from scipy import linalg
 
 from engine.analysis import bands
 from engine.analysis.applied import responded, unit_impulses
@@ -24,16 +23,11 @@ from engine.analysis.kinds import kind_of
 from engine.analysis.moments import quantile
 from engine.analysis.placement import reach_notices
 from engine.analysis.records import ImpulseResponse, VarianceDecomposition
-from engine.analysis.uncertainty import standard_errors
+from engine.analysis.uncertainty import NO_BOUNDS, innovation_form, standard_errors
 from engine.data.series import Array, Indices
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel, dense_noise, state_names
 from engine.result import Notice
-
-_NO_SUMS = Notice(
-    "no_bounds",
-    "This model does not say how well it is known, so `lower` and `upper` are null. Fit it again to get them.",
-)
 
 
 @np.errstate(all="ignore")
@@ -76,7 +70,7 @@ def impulse_response(
         level, random = probability("level", level), np.random.default_rng(whole("seed", seed, 0, 2**63 - 1))
         draws = whole("draws", draws, 100, 10**6)
         bounds = _bounds(model, impulses, source == "states", level, draws, random, memory_limit)
-        notices += [_NO_SUMS] * (bounds is None)
+        notices += [NO_BOUNDS] * (bounds is None)
     return ImpulseResponse(
         variables=model.variables,
         sources=tuple(names[index] for index in impulses.sources),
@@ -194,19 +188,16 @@ def _noise(model: TimeVariantModel) -> Array:
 
 def _innovations(model: StateSpaceModel) -> tuple[Array, Array]:
     """The steady filter's gain, and the covariance of its one-step errors."""
-    R, S = dense_noise(model)
+    R = dense_noise(model)[0]
     if model.K is not None and np.allclose(model.K @ R @ model.K.T, model.Q, rtol=1e-10, atol=0):
         return model.K, R
-    size = np.sqrt(R.diagonal() + np.einsum("ij,ij->i", model.C @ model.Q, model.C)) + 1e-150
-    C, R, S = model.C / size[:, None], R / np.outer(size, size) + 1e-14 * np.eye(len(R)), S / size
     try:
-        P = linalg.solve_discrete_are(model.A.T, C.T, (model.Q + model.Q.T) / 2, (R + R.T) / 2, s=S)
-    except (np.linalg.LinAlgError, ValueError):
+        steady = innovation_form(model)
+    except np.linalg.LinAlgError:
         raise InputError(
             "The model's filter never settles, so its one-step errors define no shocks. Fit fewer `states`."
         ) from None
-    noise = C @ P @ C.T + R
-    return np.linalg.solve(noise, (model.A @ P @ C.T + S).T).T / size, noise * np.outer(size, size)
+    return cast(Array, steady.K), cast(Array, steady.R)
 
 
 def _bounds(

@@ -13,15 +13,17 @@ from engine.analysis.coefficients import Coefficients, inverse_root
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import Moments, centred_inputs, quantile
 from engine.analysis.sampling import evenly
+from engine.analysis.uncertainty import standard_errors
 from engine.data.series import Array
-from engine.models import TimeVariantModel, mean_at
+from engine.errors import InputError
+from engine.models import StateSpaceModel, TimeVariantModel, mean_at
 
 # A record is short if it has fewer rows than this, or parameters for over this share of them.
 _FEW_ROWS, _LARGE_SHARE = 150, 0.05
 _PROBES = (
     128  # up to this many parameters, their effect is exact; beyond, it is sampled by as many directions
 )
-_MOST_SERIES, _MOST_STEPS = 8, 1000
+_MOST_SERIES, _MOST_STEPS, _LATEST_ROWS = 8, 1000, 100
 
 
 def widening(past: Applied, moments: Moments, inputs: Array, level: float, asked: bool | str) -> Array:
@@ -30,29 +32,55 @@ def widening(past: Applied, moments: Moments, inputs: Array, level: float, asked
     calibration = model.inflation * np.ones((past.horizon, 1))
     if model.inflation_ahead is not None:
         calibration *= model.inflation_ahead.take(np.arange(past.horizon), mode="clip")[:, None]
-    if not isinstance(model, TimeVariantModel) or model.sums is None or model.sums.noise_is_given:
-        return np.broadcast_to(1 / calibration if asked is False else 1.0, shape)
-    coefficients = Coefficients(model, model.sums)
-    if asked == "auto" and not _is_short(coefficients):
+    sums = model.sums if isinstance(model, TimeVariantModel) else None
+    known = Coefficients(model, sums) if isinstance(model, TimeVariantModel) and sums else None
+    if asked == "auto" and not (known and _is_short(known)):
         return np.ones(shape)
-    unbiased = coefficients.noise.diagonal() * model.scale**2 / np.linalg.inv(model.precision).diagonal()
+    unbiased, tails = np.ones(shape[2]), np.ones(shape[2])
+    if known and not known.sums.noise_is_given:
+        unbiased = known.noise.diagonal() * model.scale**2 / np.linalg.inv(known.model.precision).diagonal()
+        tails = (special.stdtrit(np.maximum(known.freedom, 3), (1 + level) / 2) / quantile(level)) ** 2
     if asked is False:
         return np.broadcast_to(unbiased / calibration, shape)
     chosen, horizon = evenly(shape[0], _MOST_SERIES), min(past.horizon, _MOST_STEPS)
-    some = Applied(model, past.observed.take_series(chosen), past.origin, horizon)
-    added = _added_variance(coefficients, some, inputs[chosen, :horizon])
+    some, inputs = (
+        Applied(model, past.observed.take_series(chosen), past.origin, horizon),
+        inputs[chosen, :horizon],
+    )
+    added = _added_variance(known, some, inputs) if known else _added_by_states(some, inputs)
     added = np.nan_to_num(added / moments.variance.reshape(shape)[chosen, :horizon], posinf=0)
     added = added.take(np.arange(past.horizon), axis=1, mode="clip")
-    tails = (special.stdtrit(np.maximum(coefficients.freedom, 3), (1 + level) / 2) / quantile(level)) ** 2
     needed = (unbiased + (added if len(chosen) == shape[0] else added.mean(axis=0))) * tails
     return np.broadcast_to(np.maximum(needed / calibration, 1), shape)
+
+
+def _added_by_states(past: Applied, inputs: Array) -> Array:
+    """(N, horizon, n), by the delta method. The filter is run anew for each parameter, on the latest rows."""
+    skipped = max(int(past.observed.lengths.min()) - past.lead - _LATEST_ROWS, 0)
+    model, data = Applied(
+        past.fitted, past.observed.from_step(skipped), past.origin + skipped, past.horizon
+    ).inner
+
+    def forecast(moved: StateSpaceModel) -> Array:
+        mean = kind_of(moved).forecast(moved, data, inputs).mean.reshape(*inputs.shape[:2], -1)
+        return responded(past.fitted, np.moveaxis(mean, 0, 2))
+
+    errors = (
+        standard_errors(model, forecast, with_noise=False) if isinstance(model, StateSpaceModel) else None
+    )
+    if errors is None:
+        raise InputError(
+            "`parameter_uncertainty` cannot be true: this model has too many parameters, or was stored without "
+            "what that needs. Leave it on `auto`, whose calibration allows for them on average."
+        )
+    return (np.moveaxis(errors, 2, 0) * unit_impulses(past.fitted)) ** 2
 
 
 def _is_short(coefficients: Coefficients) -> bool:
     """Where matrices change, the calibration has measured their errors at every horizon."""
     sums = coefficients.sums
     few = sums.rows < _FEW_ROWS or (sums.parameters > _LARGE_SHARE * sums.observed).any()
-    return bool(few and coefficients.regimes[-1] == 0)
+    return bool(few and coefficients.regimes[-1] == 0 and not sums.noise_is_given)
 
 
 def _added_variance(coefficients: Coefficients, past: Applied, inputs: Array) -> Array:
@@ -79,8 +107,8 @@ def _added_variance(coefficients: Coefficients, past: Applied, inputs: Array) ->
         for weights, lag in zip(model.own_weights.T, model.memory_lags, strict=True):
             if lag <= step:
                 moves[step] += weights[:, None, None] * moves[step - lag]
-    moves = responded(model, moves)
-    return np.square(moves).sum(axis=3).transpose(2, 0, 1) * (model.scale * unit_impulses(model)) ** 2
+    squares = np.square(responded(model, moves)).sum(axis=3)
+    return squares.transpose(2, 0, 1) * (model.scale * unit_impulses(model)) ** 2
 
 
 def _regressors(coefficients: Coefficients, past: Applied, inputs: Array) -> Array:

@@ -16,7 +16,7 @@ def fit(
 ) -> None:
     options = options_in(options_json)
     data = dataset.load().split(options.variables, options.inputs)
-    fitted = engine.run(data, options, child.parent.report, like=earlier and _precedent(earlier))
+    fitted = engine.run(data, options, child.parent.report, like=_precedent(earlier) if earlier else None)
     if truth := dataset.truth():
         error = engine.estimation_error(fitted, truth)
         fitted = replace(fitted, diagnostics=replace(fitted.diagnostics, error=error))

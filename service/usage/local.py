@@ -91,6 +91,8 @@ def fit_here(
     given: Mapping[str, Any],
     progress: Callable[[engine.Progress], None] | None,
 ) -> LocalFit:
+    from engine.validate.precedent import Precedent  # it loads the kernels
+
     like = given.get("like")
     like = like.record if isinstance(like, LocalFit) else like
     options = options_for({name: value for name, value in given.items() if name != "like"}, like)
@@ -103,6 +105,6 @@ def fit_here(
         )
     facts = replace(facts, variables=facts.variables + (0 if u is None else len(chosen.inputs)))
     return LocalFit(
-        engine.run(chosen, options, progress, start=like.model if like else None),
+        engine.run(chosen, options, progress, like=Precedent.of(like) if like else None),
         Source(chosen, facts, reading),
     )

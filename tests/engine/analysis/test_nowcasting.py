@@ -139,7 +139,7 @@ def test_options_that_are_given_outrank_the_earlier_ones():
 
 def test_a_long_record_is_validated_again_only_once_it_has_grown():
     y = engine.simulate(TRUE, steps=10_600).values[0]
-    earlier = engine.fit(y[:10_000], method="l1-lds", window="all", lags=1)
+    earlier = engine.fit(y[:10_000], method="l1-lds", window="all", lags=1, tolerance=1e-8)
     update, fresh = (
         engine.fit(y[:10_300], like=earlier),
         engine.fit(y[:10_300], **earlier.options.model_dump()),

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.optimize import approx_fprime
 from statsmodels.api import OLS
-from statsmodels.tsa.api import VAR
+from statsmodels.tsa.api import ARIMA, VAR
 
 import engine
 from tests.engine.analysis.reference import MODELS, Z90, joint, some_data, var_model
@@ -150,3 +151,19 @@ def test_tests_and_short_intervals_act_on_the_differences(prices):
         assert engine.granger(fit, *data, from_=["x2"], to=["x1"]).statistic == pytest.approx(expected)
     found, of_growth = engine.forecast(fit, y, horizon=1), engine.forecast(plain, growth, horizon=1)
     assert_allclose(np.log(found.upper / y[-1]), of_growth.upper)
+
+
+def test_latent_states_allow_for_their_parameters_as_an_arma_model_does():
+    """One state and one channel are an ARMA(1, 1), whose parameters' covariance statsmodels knows."""
+    y = engine.simulate(var_model([[[0.9]]]), steps=400).values[0]
+    options = {"states": 1, "refine": True, "transform": "none", "noise": "gaussian", "calibrate": False}
+    fit, past = engine.fit(y, method="n4sid", **options), y[: np.abs(y).argmax() + 1]
+    wide, plain = (
+        engine.forecast(fit, past, horizon=6, parameter_uncertainty=each) for each in (True, False)
+    )
+    added = ((wide.upper - wide.mean) ** 2 - (plain.upper - plain.mean) ** 2)[0, -1, 0] / Z90**2
+    peer = ARIMA(y, order=(1, 0, 1)).fit(cov_type="oim")
+    slopes = approx_fprime(
+        peer.params, lambda each: ARIMA(past, order=(1, 0, 1)).filter(each).forecast(6)[-1]
+    )
+    assert added == pytest.approx(slopes @ peer.cov_params() @ slopes, rel=0.25)
