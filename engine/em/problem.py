@@ -27,12 +27,17 @@ class Problem:
     y: Scaling
     u: Scaling
     panel: Panel
+    of_counts: bool  # whether the channels are counts, or their roots, and no lag has been taken off them
 
     @classmethod
     def of(cls, prepared: Prepared, options: EmOptions) -> "Problem":
         if options.priors == "auto":
             options = options.model_copy(update={"priors": not isinstance(options.lambda_, int | float)})
-        return cls(prepared.data, prepared.settle(options), prepared.y, prepared.u, panel_of(prepared))
+        first = prepared.observed.y[: 1 + _SAMPLE_CELLS // (16 * len(prepared.data.variables))]
+        counts = prepared.record.filter is None and not ((first < 0) | (first % 1 > 0)).any()
+        return cls(
+            prepared.data, prepared.settle(options), prepared.y, prepared.u, panel_of(prepared), counts
+        )
 
     @property
     def unit_cost(self) -> float:

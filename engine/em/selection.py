@@ -15,7 +15,7 @@ from engine.em.iterate import evaluate, solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
 from engine.em.problem import NOISE_FLOOR, Problem
-from engine.em.size import evident_states, one_step_error
+from engine.em.size import curved_share, evident_states, one_step_error
 from engine.em.start import Start, resumed, rotated, start
 from engine.models import Model
 from engine.progress import Monitor
@@ -26,6 +26,7 @@ CRITERION = (
 )
 
 _FEW, _FURTHER = 8, (11, 15, 20, 30, 42, 60, 84, 120)
+_CURVED = 0.3
 _LEAST_GAIN = 0.015  # of one state, in the logarithm of the squared one-step error
 # A candidate need only be right to a small share of what sets it apart from the next: a state, or an entry of A.
 _PILOT_TOLERANCE, _PILOT_ITERATIONS = 0.05, 60  # nats for each parameter that a state adds
@@ -173,7 +174,8 @@ def _choose_states(problem: Problem, monitor: Monitor) -> tuple[Origin, list[Can
     """Climb the ladder until BIC rises, then halve the gaps beside the best. Only the best is kept in memory.
 
     BIC rewards real data with states almost without end, for ever finer correlations of their noise. So past a
-    few, states must also stand out in the spectrum, or predict better.
+    few, states must also stand out in the spectrum, or predict better. The rate of a count bends with its states,
+    and a state that only follows that bend is not one.
     """
     rows: dict[int, Candidate] = {}
     tried: set[int] = set()
@@ -183,14 +185,23 @@ def _choose_states(problem: Problem, monitor: Monitor) -> tuple[Origin, list[Can
         origin = Origin(problem, states, monitor, "choosing states")
         tried.add(states)
         rows[states] = row = _scored(problem, origin.pilot, 0.0)
-        if best is not None and row.loss >= rows[best.states].loss:
+        if best is None:
+            return origin
+        if row.loss >= rows[best.states].loss:
             return best
-        if best is not None and states > max(_FEW, best.states) and states > evident():
-            by_chance = math.log(problem.panel.rows) / problem.panel.rows
-            if best.error - origin.error < (states - best.states) * (_LEAST_GAIN + by_chance):
-                del rows[states]
-                return best
+        if states > best.states and needless(origin, best):
+            del rows[states]
+            return best
         return origin
+
+    def needless(more: Origin, fewer: Origin) -> bool:
+        panel = problem.panel
+        if problem.of_counts and curved_share(panel, fewer.pilot.parameters, more.pilot.parameters) > _CURVED:
+            return True
+        if more.states <= _FEW or more.states <= evident():
+            return False
+        least = _LEAST_GAIN + math.log(panel.rows) / panel.rows
+        return fewer.error - more.error < (more.states - fewer.states) * least
 
     def ladder() -> Iterator[int]:
         yield from range(2, 5)

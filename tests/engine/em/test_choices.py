@@ -118,3 +118,28 @@ def test_explained_shares_are_those_of_independent_states():
     y = np.repeat(x, [12, 4], axis=1) + 1.25 * rng.normal(size=(4000, 16))
     fit = engine.fit(y, method="em", states=2, lambda_=20)
     np.testing.assert_allclose(fit.diagnostics.explained_share, [0.375, 0.125], atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_poisson_neurons_get_their_states_and_no_negative_bounds(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(20, 100, 3))
+    for step in range(1, 100):
+        x[:, step] += x[:, step - 1] @ np.array([[0.9, -0.2, 0], [0.2, 0.9, 0], [0, 0, 0.8]])
+    counts = rng.poisson(np.exp(0.2 + x / x.std(axis=(0, 1)) @ rng.normal(0, 0.35, (3, 40))))
+    fit = engine.fit(counts, method="em", calibrate=False)
+    assert (fit.options.states, fit.options.memory) == (3, False)
+    assert engine.forecast(fit, counts, horizon=3).lower.min() >= 0
+
+
+def test_trials_with_a_shared_course_are_centred_by_step():
+    course = 4 * np.sin(np.arange(40)[:, None] / 5 + np.arange(12))
+    fit = engine.fit(simulate(4, 30, 40, 12, TWO_STATES) + course, method="em", calibrate=False)
+    assert (fit.options.center, fit.options.states, fit.diagnostics.converged) == ("step", 2, True)
+
+
+@pytest.mark.parametrize("seed", [1, 6, 10, 15])
+def test_an_early_outlier_does_not_send_the_first_state_far_out(seed):
+    y = simulate(seed, 1, 40, 6, TWO_STATES)[0]
+    y[1 + seed % 2] += 10 * np.random.default_rng(seed).normal(size=6)
+    assert np.abs(engine.fit(y, method="em", noise="gaussian").model.initial_state).max() < 25

@@ -9,6 +9,7 @@ from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
 import engine
 from engine.em import panel
+from engine.em.generator import generate
 from tests.engine.em.reference import TWO_STATES, log_likelihood, simulate
 
 
@@ -125,3 +126,24 @@ def test_any_small_problem_descends_to_a_model_in_canonical_form(seed):
     assert (np.diff(np.linalg.norm(C, axis=0)) <= 1e-12).all()
     assert (C.max(axis=0) >= -C.min(axis=0)).all()
     assert shares.min() >= 0 and shares.sum() <= 1
+
+
+def test_the_priors_are_those_that_the_docs_state():
+    y = simulate(6, 1, 30, 4, TWO_STATES)
+    fit = engine.fit(y, method="em", states=2, lambda_=0, priors=True, tolerance=1e-9)
+    made_up = 0.1 * np.minimum(np.mean(np.diff(y[0], axis=0) ** 2, axis=0) / 2, y[0].var(axis=0))
+
+    def objective(model):
+        priors = model.initial_state @ model.initial_state / 50 + np.sum(made_up / model.R.diagonal()) / 2
+        return priors - log_likelihood(model, y)
+
+    assert fit.loss.objective == pytest.approx(objective(fit.model), rel=1e-9)
+    for name in "A", "C", "R", "initial_state":
+        np.testing.assert_allclose(slopes(objective, fit.model, name), 0, atol=2e-3, err_msg=name)
+
+
+@pytest.mark.parametrize(("seed", "channels", "steps", "states"), [(58, 12, 40, 3), (68, 6, 100, 3)])
+def test_a_flat_saddle_is_not_taken_for_the_optimum(seed, channels, steps, states):
+    y = generate(seed, 1, steps, channels, states)[0]
+    usual, tight = (engine.fit(y, method="em", states=states, lambda_=8, tolerance=t) for t in (1e-2, 1e-6))
+    assert usual.loss.objective - tight.loss.objective < 1e-2
