@@ -62,6 +62,7 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
     size, pooled = count, contests[-1].best(count)
     best, near = pooled, pooled.penalty.weight if pooled.nonzeros else None
     cells = contests[-1].folds.rows * len(pooled.variances)
+    plain: tuple[Entrant, int, Trial] | None = None
     for contest in contests:
         last, gain = pooled, np.inf
         for narrower in contest.sizes():
@@ -70,12 +71,16 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
                 break
             wider, last = last, contest.best(narrower, near)
             gain = wider.nats_behind(last)
+            if contest is not contests[-1] and (plain is None or last.loss < plain[2].loss):
+                plain = contest.entrant, narrower, last
             lead = last.lead_over(pooled)
             # Within a window, a matrix can learn an episode that says nothing of what follows.
             if last.lead_over(best) > TIE and (
                 contest.folds.by_series or lead + 2 * contest.gain_on_the_future(narrower, last, pooled) > TIE
             ):
                 winner, size, best = contest.entrant, narrower, last
+    if size < count and plain and best.lead_over(plain[2]) <= TIE:
+        winner, size, best = plain
     return replace(winner, near=best.penalty.weight), size
 
 
