@@ -55,8 +55,8 @@ def compression() -> pl.DataFrame:
     fits = {
         "lds": engine.fit(data, method="lds"),
         "harmonic, best λ": min(harmonic, key=error),
+        "defaults, not adaptive": engine.fit(data, method="st-lds", adaptive=False),
         "defaults": engine.fit(data, method="st-lds"),
-        "defaults, adaptive": engine.fit(data, method="st-lds", adaptive=True),
     }
     rows = [
         (name, fit.diagnostics.nonzeros, error(fit), [point.step for point in fit.diagnostics.change_points])
