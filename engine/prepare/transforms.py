@@ -23,7 +23,7 @@ _TYPICAL, _SCATTER = -1.37, 0.75  # its mean and spread among the random walks t
 # A short record cannot reject a unit root, but a root below this is no sign of one either.
 _PERSISTENT = 0.9
 _SMOOTH = 0.85  # the least correlation of one value with the next
-_SURE_TREND = 3.0
+_SURE_TREND, _SWINGS = 3.0, -4.0
 
 
 def asked_transforms(data: Data, options: FitOptions) -> list[str]:
@@ -142,6 +142,8 @@ def _wanders(z: Array, steps: Indices) -> np.ndarray:
         means = (np.nanmean(np.where(side, z, np.nan), axis=1, keepdims=True) for side in (early, ~early))
         shifted = _dickey_fuller(z - np.where(early, *means), steps)[0]
         stands = (statistic > _UNIT_ROOT) & (pull > _PERSISTENT - 1) & (shifted > _UNIT_ROOT_WITH_SHIFT)
+        # Many lags can explain a season away, and leave what little wanders. One lag sees the swings return.
+        stands &= _dickey_fuller(z, steps, most=1)[0] > _SWINGS
         # Columns that each lean towards returning can show together what none shows alone.
         if np.sum(statistic[stands] - _TYPICAL) < -2 * _SCATTER * np.sqrt(stands.sum()):
             stands &= statistic > _TYPICAL
@@ -168,12 +170,12 @@ def drift_scores(changes: Array) -> Array:
     return mean * count / np.sqrt(squares * (1 + run) / (1 - run))
 
 
-def _dickey_fuller(z: Array, steps: Indices) -> tuple[Array, Array]:
+def _dickey_fuller(z: Array, steps: Indices, most: int = _MOST_LAGS) -> tuple[Array, Array]:
     """The t statistic and the coefficient of the level, in a regression of the change on it and on past changes.
 
     BIC sets how many of those. Both are NaN where too few values adjoin, or where nothing is left to chance.
     """
-    lags = max(min(_MOST_LAGS, int(steps.max()) // 12), 1)
+    lags = max(min(most, int(steps.max()) // 12), 1)
     change, rows = np.diff(z, prepend=np.nan), np.flatnonzero(steps > lags)
     past = np.nan_to_num(change)  # so that one gap does not cost a dozen rows
     table = np.stack(

@@ -19,6 +19,7 @@ from engine.result import Fit
 _NEGLIGIBLE_SHARE = 0.05
 _INTERPOLATING_SHARE = 0.75
 _ROWS_FOR_A_STEP = 8  # of horizon, since errors that overlap say less
+_LONG_STRETCH = 300
 _SURE = 2.0  # standard errors by which held-out errors must depart from those expected, to count
 # Fitting flatters the errors h steps ahead by its one-step factor to the power h^−0.4, as simulations show.
 _FADING = 0.4
@@ -41,7 +42,8 @@ def expected(fit: Fit[Any]) -> Fit[Any]:
 def by_held_out_rows(fit: Fit[Any], squares: Squares, one_stretch: bool) -> Fit[Any] | None:
     """`squares` are those of a refit to the other rows. None where they are too few to tell.
 
-    `one_stretch` of time may have been a calm one, so it takes back no more than half the allowance for parameters.
+    `one_stretch` of time may have been a calm one. Unless it is long, it takes back no more than half of the
+    allowance for parameters.
     """
     if 1 not in (squares := _enough(squares)):
         return None
@@ -62,7 +64,8 @@ def by_held_out_rows(fit: Fit[Any], squares: Squares, one_stretch: bool) -> Fit[
             doubt = _pooled_chance(squares[horizon], later) * (horizon - 1) / 2
             # A penalised A is known to pass on too little noise, so there a wider interval needs no proof.
             growth[horizon] = measured if fit.loss.penalty > 0 < measured else _beyond_chance(measured, doubt)
-    if one_stretch and (share := fit.diagnostics.parameter_share) is not None:
+    share = fit.diagnostics.parameter_share
+    if one_stretch and len(squares[1]) < _LONG_STRETCH and share is not None:
         factor = np.maximum(factor, 1 - share)
         growth = {horizon: max(each, 0.0) for horizon, each in growth.items()}
     fit = replace(fit, diagnostics=replace(fit.diagnostics, held_out_factor=factor))
