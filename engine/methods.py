@@ -166,7 +166,8 @@ def _prepare_and_fit(
 
     family, prepared = METHODS[options.method].family, prepare(data, options, weights)
     settled = prepared.settle(options)
-    family.check(prepared.data, settled)
+    # Some refusals spare the columns that were asked for by name, which after settling is all of them.
+    family.check(prepared.data, settled.model_copy(update={"variables": options.variables}))
     if isinstance(settled, LatentOptions):
         rough, choosing = settled.rough(), monitor.within("choosing memory")
         prepared, settled = with_memory(prepared, settled, lambda part: _bare(family, part, rough, choosing))
