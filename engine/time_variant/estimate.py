@@ -18,7 +18,7 @@ from engine.time_variant.sums import Regression, Sums
 _ROUNDING = 1e-13
 # While the precision or the gaps still move, each solve need only cut the residual by this factor.
 _INEXACT = 0.01
-# Rounds in a row that may fail to lower the objective.
+# Rounds in a row that may lower neither the objective nor the optimality residual.
 _PATIENCE = 10
 
 
@@ -97,7 +97,7 @@ class Estimator:
         # How far the precision and the intercepts may be from their best for the current Δ and sums.
         drift = np.inf if gaps or self._noise.joint else 0.0
         trace: list[float] = []
-        least, idle = np.inf, 0
+        least, nearest, idle = np.inf, np.inf, 0
         while not (reason := self._stop_reason(state, drift, len(trace), idle)):
             delta, steps = self._solve(state, len(trace))
             updated = self._complete(delta, state.parameters.precision, thresholds)
@@ -112,7 +112,9 @@ class Estimator:
                     "Rescale the columns, or let `precision` be estimated."
                 )
             trace.append(state.objective)
-            least, idle = (state.objective, 0) if state.objective < least else (least, idle + 1)
+            # Near the optimum, rounding hides the objective's last gains, but not the residual's.
+            idle = 0 if state.objective < least or state.point.residual < nearest else idle + 1
+            least, nearest = min(least, state.objective), min(nearest, state.point.residual)
             self._monitor.report("fitting", None, len(trace), state.objective)
         return Estimate(
             state.parameters,

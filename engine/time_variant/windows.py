@@ -105,7 +105,11 @@ class _Contest:
         return [_NARROWING**power for power in range(widest, -1, -1)]
 
     def best(self, size: int, near: float | None = None) -> Trial:
-        return self._screen(self.folds, size, self.entrant.options.weights, near)
+        weights = self.entrant.options.weights
+        # Lower values cost the most. A lasting change needs none, as its first matrix is the pooled one.
+        if near and self.entrant.options.decays[0] == "step" and 2 * self.unknowns(size) > CHEAP:
+            weights = weights or [3 * near, near]
+        return self._screen(self.folds, size, weights, near)
 
     def gain_on_the_future(self, size: int, trial: Trial, pooled: Trial) -> float:
         """Nats by which the last matrix beats one for all steps, by the median fold: a change spoils its own."""

@@ -121,7 +121,8 @@ def test_a_zero_weight_leaves_the_row_out(case):
 def test_uneven_weights_give_weighted_least_squares():
     data = panel()
     weights = np.random.default_rng(1).uniform(0.1, 3, len(data.y))
-    fit = refit(data, engine.parse_options({"method": "lds", "window": "all"}), weights=weights)
+    options = engine.parse_options({"method": "lds", "window": "all", "precision": "diagonal"})
+    fit = refit(data, options, weights=weights)
     ends = np.flatnonzero(row_steps(data.lengths))
     roots = np.sqrt(weights[ends, None])
     design = np.column_stack([data.y[ends - 1], data.u[ends - 1], np.ones(len(ends))])

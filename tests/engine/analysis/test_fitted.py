@@ -55,7 +55,7 @@ def test_90_percent_intervals_cover_85_to_95_percent_of_new_data(method, truth, 
 @pytest.mark.parametrize(
     ("options", "series", "steps"),
     [
-        ({"method": "lds"}, 1, 400),
+        ({"method": "lds", "window": 55}, 1, 400),
         ({"method": "st-lds"}, 1, 400),
         ({"method": "l1-lds", "lambda_": 1e-3}, 400, 12),
     ],

@@ -83,7 +83,13 @@ def test_nothing_after_an_origin_reaches_its_forecast(arguments):
     x, u = record()
     changed, pushed = x.copy(), u.copy()
     changed[90:], pushed[90:] = 100 * x[:30], 7.0
-    options = {"method": "l1-lds", "window": "all", "lambda": 0.02, "calibrate": True}
+    options = {
+        "method": "l1-lds",
+        "window": "all",
+        "lambda": 0.02,
+        "precision": "diagonal",
+        "calibrate": True,
+    }
     arguments = {"horizon": 4, "origins": [80, 90, 100], "future_inputs": "held", **arguments}
     first, second = (
         engine.backtest(engine.fit(*data, **options), *data, **arguments).forecasts
