@@ -11,6 +11,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from engine.em.collapse import Collapsed, collapsed
 from engine.em.iterate import evaluate, solve
 from engine.em.limits import most_auto_states
 from engine.em.parameters import Parameters
@@ -85,7 +86,15 @@ class Origin:
     def candidate(self, l1: float) -> _Rough:
         self.stage = "choosing lambda"
         first = self.first(l1) if l1 else self.pilot.parameters
-        return self._roughly(l1, first, _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS)
+        if (small := self._collapsed) is None:
+            return self._roughly(l1, first, _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS)
+        self.monitor.report(self.stage)
+        penalty = self.problem.penalty(l1, self.states)
+        return _Rough(*small.refitted(first, penalty, _LAMBDA_TOLERANCE, _LAMBDA_ITERATIONS), settled=False)
+
+    @cached_property
+    def _collapsed(self) -> Collapsed | None:
+        return None if self.problem.options.lambda_c else collapsed(self.problem.panel, self.pilot.parameters)
 
     def _roughly(self, l1: float, first: Parameters, tolerance: float, most: int) -> _Rough:
         penalty, most = self.problem.penalty(l1, self.states), min(most, self.problem.options.max_iterations)

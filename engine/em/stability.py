@@ -70,7 +70,7 @@ def entries(model: StateSpaceModel, data: Data, units: Indices | None = None, dr
     weight = _least_squares(*setting_out(y))
     random, groups = np.random.default_rng(0), _groups(data, units)
     count, weights, kept = int(groups.max()) + 1, [], []
-    while len(weights) < draws:
+    for _ in range(-(-draws // 2)):
         chosen = (random.permutation(count) < count / 2)[groups, None]
         for half in chosen, ~chosen:
             # A channel that has values only in the other half keeps them.

@@ -57,7 +57,10 @@ def with_memory(prepared: Prepared, options: Options, pure: Fitter) -> tuple[Pre
         options = options.model_copy(update={"memory": memory})
     if not (memory and len(lags)):
         return prepared, options
-    y, counts = _centred(prepared, data, slice(None)), prepared.weights and prepared.weights.rows
+    y, counts = (
+        _centred(prepared, data, slice(None)),
+        None if prepared.weights is None else prepared.weights.rows,
+    )
     # What the common factors' last values foretell is left to the states, or the memories would take it over.
     factors = _factors(y[:, _sampled(prepared)], min(_FACTORS, y.shape[1] // _CHANNELS_FOR_A_FACTOR))
     weights = own_weights(y, data.lengths, lags, np.roll(factors, 1, axis=0), counts)
@@ -88,9 +91,8 @@ def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
     past, held_out = continued(y, data.lengths, lags, weights), np.flatnonzero(steps >= lags[-1])
     held_out = held_out[held_out >= len(training.y)]
     own = y[held_out] - sum(each * past[held_out - lag] for lag, each in zip(lags, weights, strict=True))
-    alone = gain_of(
-        *(np.nansum(each**2, axis=0) for each in (errors[held_out], own)), np.isfinite(own).sum(axis=0)
-    )
+    by_states, by_memory = np.nansum(errors[held_out] ** 2, axis=0), np.nansum(own**2, axis=0)
+    alone = gain_of(by_states, by_memory, np.isfinite(own).sum(axis=0))
     gains = held_out_gain(errors, data.lengths, lags), alone
     return any(gain > _NONE and nats > _BEYOND_CHANCE for gain, nats in gains)
 

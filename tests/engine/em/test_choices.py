@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.em import iterate
+from engine.em import collapse, iterate
 from engine.em.generator import generate
 from tests.engine.em.reference import TWO_STATES, codes, simulate
 
@@ -143,3 +143,14 @@ def test_an_early_outlier_does_not_send_the_first_state_far_out(seed):
     y = simulate(seed, 1, 40, 6, TWO_STATES)[0]
     y[1 + seed % 2] += 10 * np.random.default_rng(seed).normal(size=6)
     assert np.abs(engine.fit(y, method="em", noise="gaussian").model.initial_state).max() < 25
+
+
+def test_collapsing_wide_data_leaves_the_choice_of_lambda_as_it_is(monkeypatch):
+    y = simulate(5, 2, 150, 600, FIVE_STATES)
+    whole = engine.fit(y, method="em", states=5, calibrate=False)
+    monkeypatch.setattr(collapse, "COPY_CELLS", 0)
+    quick = engine.fit(y, method="em", states=5, calibrate=False)
+    losses = [[row.loss for row in fit.diagnostics.path] for fit in (whole, quick)]
+    assert losses[0] != losses[1]
+    np.testing.assert_allclose(*losses, rtol=0, atol=np.log(300) + 1)
+    np.testing.assert_array_equal(quick.model.A, whole.model.A)
