@@ -58,7 +58,10 @@ def network(
         return _of_states(model, data, options, fdr, level, diagonal, origin)
 
     n, m = len(model.variables), model.layout.width(len(model.variables), len(model.inputs))
-    ensure_room(8 * (len(data.y) + m) * (m + n), 0, memory_limit, "Fit fewer `variables` or `lags`.")
+    by_unit = 0 if options.unit is None else (int(units_of(data, options.unit).max()) + 1) * 3 * m * (m + n)
+    ensure_room(
+        8 * (len(data.y) + m) * (m + n) + by_unit, 0, memory_limit, "Fit fewer `variables` or `lags`."
+    )
     evidence = evidence_for(model, data, options)
     require_units(evidence.units, options.unit)
     rows = evidence.rows()
@@ -166,7 +169,7 @@ class Pairs:
             yield Notice(
                 "untestable_pairs",
                 f"{unknown:,} of the {len(self.p):,} pairs cannot be tested, and have a p of 1: there are too few "
-                "rows, or the source is constant or repeats other columns.",
+                "rows, or the source is constant or an exact combination of other columns. If so, leave one out.",
             )
 
 

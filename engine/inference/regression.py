@@ -1,7 +1,7 @@
 """Unshrunk weights, with errors that hold under uneven noise, for rows or for whole units as the sample.
 
 Every estimate is linear in the response, weight = Vᵀ y, and V is its influence. The variance is Σ V² e² over rows
-(HC2), or the like over units (CR2), with Satterthwaite's degrees of freedom.
+(HC2), or over units the jackknife that leaves each out (CR3), with Satterthwaite's degrees of freedom.
 
 A level for each unit biases least squares by about 1 / T, and one for each half of a unit by twice that. So the
 instruments there are twice the first centring less the second, which is the half-panel jackknife in one solve.
@@ -19,6 +19,7 @@ from engine.inference.selection import selected, unexplained
 from engine.inference.transitions import Transitions, centred, halves, totals
 
 FEWEST_ROWS = 8
+_MANY_UNITS = 2000
 _LEAST_ERROR = 1e-7  # in spreads; below it lies rounding
 
 
@@ -136,6 +137,15 @@ class _Design:
         return self.w @ inverse(self.z.T @ self.w)
 
     @cached_property
+    def _left_out(self) -> Array | None:
+        """(units, m, m) from a unit's scores to how far the weights move without it. None if each is one of many."""
+        if self.units is None or self.wide or self.units.max() >= _MANY_UNITS:
+            return None
+        own = np.split(np.argsort(self.units, kind="stable"), np.cumsum(np.bincount(self.units))[:-1])
+        pulls = np.array([self.influence[rows].T @ self.z[rows] for rows in own])
+        return np.linalg.inv((1 + 1e-6) * np.eye(self.z.shape[1]) - pulls)
+
+    @cached_property
     def _selection(self) -> tuple[np.ndarray, Array]:
         return selected(self.z, self.y, self.free), unexplained(self.z, self.w, self.free)
 
@@ -176,13 +186,18 @@ class _Design:
             each = np.hstack([base, base + v[:, first : first + len(steps)]])
             stretch = np.searchsorted(steps, data.steps, side="right")
             parts = self.z[:, [j]] * (stretch[:, None] == np.arange(len(steps) + 1))
-            stretches[j] = self._tested(each, parts, y, errors, leverage)[:, 0]
+            stretches[j] = self._tested(each, parts, y, errors, leverage, of_all=False)[:, 0]
             first += len(steps)
         return found, stretches
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _tested(self, v: Array, z: Array, y: Array, errors: Array, leverage: Array) -> Array:
-        """(3, equations, columns): the weights of z whose influence is v, their errors and degrees of freedom."""
+    def _tested(
+        self, v: Array, z: Array, y: Array, errors: Array, leverage: Array, of_all: bool = True
+    ) -> Array:
+        """(3, equations, columns): the weights of z whose influence is v, their errors and degrees of freedom.
+
+        `of_all` says that these are the shared regressors, and not the stretches of one.
+        """
         squares = v * v
         total = squares.sum(axis=0)
         if self.units is None:
@@ -192,10 +207,12 @@ class _Design:
             )
         else:
             shares = totals(squares, self.units) / total
-            gain = 1 / np.maximum(1 - shares, 1e-3) / max(1 - leverage.mean(), 0.05)
-            variance = np.array(
-                [(totals(v * e[:, None], self.units) ** 2 * gain).sum(axis=0) for e in errors.T]
-            )
+            scores = np.stack([totals(v * e[:, None], self.units) for e in errors.T], axis=2)
+            if of_all and self._left_out is not None:
+                variance = ((self._left_out @ scores) ** 2).sum(axis=0).T * (1 - 1 / len(scores))
+            else:
+                gain = 1 / np.maximum(1 - shares, 1e-3) / max(1 - leverage.mean(), 0.05)
+                variance = np.einsum("uji,uj->ij", scores**2, gain)
             degrees = 1 / (shares**2).sum(axis=0) - 1
         known = (np.abs(np.einsum("tj,tj->j", v, z) - 1) < 0.01) & (degrees > 0.5)
         error = np.where(known, np.maximum(np.sqrt(variance), _LEAST_ERROR), np.inf)

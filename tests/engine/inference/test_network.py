@@ -10,6 +10,8 @@ from scipy import stats
 import engine
 from benchmarks import networks
 from benchmarks.inference import judged
+from engine.inference.regression import estimate
+from engine.inference.transitions import Layout, transitions
 
 VAR = {"method": "lds", "window": "all"}
 
@@ -139,3 +141,19 @@ def test_the_strongest_couplings_of_the_eeg_are_distinct_pairs(shared_data):
     frame = engine.read_frame(table, variable="channel", value="voltage")
     fit = engine.fit(frame, method="st-lds", lambda_=0.01, variables=[*frame.variables[:8]], tolerance=0.1)
     assert len({(row.from_, row.to) for row in engine.couplings(fit).items}) == 20
+
+
+def test_errors_by_unit_are_the_jackknife_that_leaves_each_out():
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(8, 100, 3)) * np.exp(random.normal(size=(8, 1, 3)))  # a few units dominate
+    x = networks.driven(noise, 0.5 * np.eye(3))
+    z, y = x[:, :-1], x[:, 1:]
+    fits = [
+        np.linalg.lstsq(z[kept].reshape(-1, 3), y[kept].reshape(-1, 3))[0].T
+        for kept in (np.arange(8) != out for out in range(9))
+    ]
+    rows = transitions(
+        x.reshape(-1, 3), np.empty((800, 0)), np.full(8, 100), Layout(center="none"), np.ones(3), np.arange(8)
+    )
+    found = estimate(rows, by_unit=True)[0]
+    assert_allclose(found.error**2, 7 / 8 * ((np.array(fits[:8]) - fits[8]) ** 2).sum(axis=0), rtol=1e-3)
