@@ -60,7 +60,9 @@ def memory_needed(data: Data, options: TimeVariantOptions) -> int:
         by_row = np.isnan(data.y).sum(axis=1)
         cells += 5 * data.y.size + 6 * missing + 2 * (design.lags + 1) * int(by_row @ by_row)
         cells += 50 * count * n * design.width
-    return 8 * cells
+    # The test for changes comes after the fit has let go of the rest.
+    rows = len(data.y) * (design.width + n)
+    return 8 * max(cells, 10 * min(rows, max(rows // 16, 1 << (22 if options.chooses_weight else 17))))
 
 
 def fit(

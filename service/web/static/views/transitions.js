@@ -75,7 +75,7 @@ export function transitionsView(model, changePoints, layout) {
     });
   }
 
-  const largestChange = changePoints.toSorted((a, b) => b.size - a.size)[0];
+  const largestChange = changePoints.toSorted((a, b) => (b.strength ?? b.size) - (a.strength ?? a.size))[0];
   [to.value, from.value] = largestChange?.pairs.length ? cellOf(largestChange.pairs[0]) : strongest(A.at(0, fitUnit));
   step.value = Math.max(0, starts.indexOf(largestChange?.step));
   showUnits();
@@ -144,7 +144,7 @@ function profileFigure(starts, changes, changePoints, current) {
   const marks = {
     name: "change point",
     x: changePoints.map(({ step }) => step),
-    y: changePoints.map(({ step, size }) => changes[starts.indexOf(step) - 1] ?? size),
+    y: changePoints.map(({ step, size, strength }) => changes[starts.indexOf(step) - 1] ?? strength ?? size),
     mode: "markers",
     cliponaxis: false,
     marker: { color: COLOURS[1], size: 11, symbol: "diamond", line: { color: "#fff", width: 1 } },
