@@ -170,15 +170,11 @@ def _prepare_and_fit(
     family.check(prepared.data, settled.model_copy(update={"variables": options.variables}))
     if isinstance(settled, LatentOptions):
         rough, choosing = settled.rough(), monitor.within("choosing memory")
-        prepared, settled = with_memory(prepared, settled, lambda part: _bare(family, part, rough, choosing))
-        family.check(prepared.data, settled)
+        prepared, settled = with_memory(
+            prepared, settled, family.check, lambda part: family.fit(part, rough, choosing).model
+        )
     found = family.fit(prepared, settled, monitor, as_family_start(start, prepared))
     return prepared, in_record_terms(found, prepared)
-
-
-def _bare(family: Family, prepared: "Prepared", options: FitOptions, monitor: Monitor) -> Any:
-    family.check(prepared.data, options)
-    return family.fit(prepared, options, monitor).model
 
 
 def check(data: Data, options: FitOptions) -> None:

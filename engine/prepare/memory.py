@@ -19,6 +19,7 @@ from engine.prepare.own_lags import gain_of, held_out_gain, likely_lags, own_wei
 from engine.prepare.prepared import Prepared
 
 Options = TypeVar("Options", bound=LatentOptions)
+Check = Callable[[Data, LatentOptions], None]
 Fitter = Callable[[Prepared], StateSpaceModel]
 
 # The question is put to a sample of this size.
@@ -42,29 +43,44 @@ def check_memory(data: Data, options: LatentOptions) -> None:
         )
 
 
-def with_memory(prepared: Prepared, options: Options, pure: Fitter) -> tuple[Prepared, Options]:
+def with_memory(prepared: Prepared, options: Options, check: Check, pure: Fitter) -> tuple[Prepared, Options]:
     """The data less each channel's memory, if it is to have one, and the options with that settled.
 
-    `pure` fits states alone, roughly and choosing their number.
+    `check` is the family's, and `pure` fits states alone, roughly and choosing their number.
     """
-    data, memory = prepared.data, options.memory
-    check_memory(data, options)
-    if not memory or (memory == "auto" and not options.may_remember):
-        return prepared, options.model_copy(update={"memory": False})
-    lags = np.unique(memory) if isinstance(memory, list) else likely_lags(data)
-    if memory == "auto":
-        memory = _has_memory(prepared, pure)
-        options = options.model_copy(update={"memory": memory})
-    if not (memory and len(lags)):
-        return prepared, options
+    check_memory(prepared.data, options)
+    if options.memory != "auto":
+        return (_remembering(prepared, options, check) if options.memory else prepared), options
+
+    def judge(part: Prepared) -> StateSpaceModel:
+        check(part.data, options.rough())
+        return pure(part)
+
+    try:
+        if options.may_remember and _has_memory(prepared, judge):
+            return _remembering(prepared, options, check), options.model_copy(update={"memory": True})
+    except FitTimeoutError:
+        raise
+    except (InputError, FitError):  # too few rows to hold some out, or to spare some for a memory
+        pass
+    return prepared, options.model_copy(update={"memory": False})
+
+
+def _remembering(prepared: Prepared, options: LatentOptions, check: Check) -> Prepared:
+    data = prepared.data
+    if not len(lags := np.unique(options.memory) if isinstance(options.memory, list) else likely_lags(data)):
+        return prepared
     y, counts = (
         _centred(prepared, data, slice(None)),
         None if prepared.weights is None else prepared.weights.rows,
     )
     # What the common factors' last values foretell is left to the states, or the memories would take it over.
     factors = _factors(y[:, _sampled(prepared)], min(_FACTORS, y.shape[1] // _CHANNELS_FOR_A_FACTOR))
-    weights = own_weights(y, data.lengths, lags, np.roll(factors, 1, axis=0), counts)
-    return prepared.remembering(lags, weights), options
+    found = prepared.remembering(
+        lags, own_weights(y, data.lengths, lags, np.roll(factors, 1, axis=0), counts)
+    )
+    check(found.data, options)
+    return found
 
 
 def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
@@ -78,12 +94,7 @@ def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
         if not _NONE < gain < _PLAIN or len(data.variables) > _CHANNELS:
             return gain > (_NONE + _PLAIN) / 2
     training = _first_rows(data, 3 * len(data.y) // 4)
-    try:
-        model = pure(replace(prepared, data=training, weights=None))
-    except FitTimeoutError:
-        raise
-    except (InputError, FitError):  # too few rows to tell
-        return False
+    model = pure(replace(prepared, data=training, weights=None))
     errors = data.y - baseline(model, data) - filter_states(model, data).predicted.means @ model.C.T
     errors = errors[:, columns] / prepared.y.spread[columns]
     # A memory is wanted if it improves on the states, or if it beats them with no states at all.

@@ -105,6 +105,7 @@ def _enough(squares: Squares) -> Squares:
     return {horizon: each for horizon, each in squares.items() if len(each) >= _ROWS_FOR_A_STEP * horizon}
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _log_means(squares: Array) -> tuple[Array, Array]:
     """(n,) the logarithm of each variable's mean square, NaN where it says nothing, and its variance by chance."""
     seen = np.isfinite(squares)

@@ -102,3 +102,10 @@ def test_a_memory_that_cannot_be_fitted_is_refused(options, message):
     with pytest.raises(engine.InputError, match=message):
         parsed = engine.parse_options({"method": "em", **options})
         engine.check(engine.as_series(remembering(7, 100, 3)).split(inputs=parsed.inputs), parsed)
+
+
+def test_auto_gives_no_memory_where_too_few_rows_would_be_left():
+    y = remembering(8, 60, 18, season=4)
+    with pytest.raises(engine.InputError, match="too short"):
+        engine.fit(y, method="n4sid", transform="none", memory=True)
+    assert engine.fit(y, method="n4sid", transform="none").options.memory is False
