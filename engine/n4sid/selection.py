@@ -101,17 +101,7 @@ class _Search:
             drifting = self._candidates(self._setup(top.setup.delay, True), max(top.states, 2))
             gains = drifting and (not self._margin or lowest(drifting) < lowest(pool) - self._margin)
             pool += drifting if gains and self._walks(leader(drifting)) else []
-        if self._loop.closed and spectral_radius((top := leader(pool)).system.A) > 1:
-            pool += self._stabilised(top)
         return self._final.choose(pool)
-
-    def _stabilised(self, trial: Trial) -> list[Trial]:
-        """A loop hides whether a pole lies just inside the unit circle or just outside, so both get their chance."""
-        start = self._judge.trial(
-            trial.setup, trial.options.model_copy(update={"stable": True, "refine": False})
-        )
-        found = self._refined(start) if start and trial.options.refine else start
-        return [found] if found else []
 
     def _setup(self, delay: Indices, drift: bool) -> Setup:
         setup = self._plain.varied(delay, drift, self._plain.longest)
@@ -217,12 +207,17 @@ class _Search:
         top = leader(pool)
         if not self._loop.closed:
             return pool + self._candidates(self._given, top.states)
+        # Without a D that it needs, a model mimics one by an unstable pole near the sampling rate.
+        poles = np.linalg.eigvals(top.system.A)
+        strained = bool(((np.abs(poles) > 1.01) & (poles.real < 0)).any())
         agrees, setup = self._acts_at_once(top), self._given
-        if not self._loop.direct or not (agrees or self._settles(top)):
+        if not self._loop.direct or not (agrees or strained or self._settles(top)):
             return pool
         if self._asked.delay == "auto":
             guess = find_delays(self._plain.record, self._plain.data.steps, first_lag=0)
             setup = self._setup(np.minimum(guess, top.setup.delay), self._given.drift)
+        if strained:
+            return self._candidates(setup) or pool
         if (
             not agrees
         ):  # a controller's D explains about the share of the noise that it passes on at once, no more
