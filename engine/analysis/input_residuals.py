@@ -10,7 +10,8 @@ import numpy as np
 from scipy import fft
 from scipy.special import erfc
 
-from engine.data.series import Array, Indices, listed, row_steps
+from engine.data.series import Array, Indices, listed, read_only
+from engine.numerics.compiled import kernel
 from engine.result import Notice, Residuals
 
 _MOST_CELLS = 1 << 21
@@ -35,38 +36,27 @@ def against_inputs(
         return residuals, ()
     # Zeros keep the stretches apart, so no lag reaches across.
     size = fft.next_fast_len(rows + len(lengths) * lags.stop, real=True)
-    columns, table = np.full((n + m, size), np.nan), np.concatenate([errors.T, u.T])
-    if len(lengths) == 1:
-        table[:n, :given] = np.nan
-        columns[:, :rows] = table
-    else:
-        table[:n, row_steps(lengths) < given] = np.nan
-        columns[:, np.arange(rows) + np.repeat(np.arange(len(lengths)), lengths) * lags.stop] = table
-    absent = np.isnan(columns)
-    columns[absent] = 0.0
-    counts = size - absent.sum(axis=1)
-    columns -= (columns.sum(axis=1) / counts)[:, None]
-    columns[absent] = 0.0
-    columns /= np.sqrt(np.einsum("ij,ij->i", columns, columns))[:, None]
-    spectra = fft.rfft(columns.astype(np.float32))
+    columns, counts = np.zeros((n + m, size), dtype=np.float32), np.empty(n + m)
+    _lay_out(read_only(errors), read_only(lengths, np.int64), given, lags.stop, columns[:n], counts[:n])
+    _lay_out(read_only(u), read_only(lengths, np.int64), 0, lags.stop, columns[n:], counts[n:])
+    spectra = fft.rfft(columns)
     # Σ_k ρ_e(k) ρ_u(k), by Parseval.
-    powers = spectra.real**2 + spectra.imag**2
-    variances = np.maximum(2 * powers[:n] @ powers[n:].T / size, 1) / counts[:n, None]
+    powers, backwards = np.abs(spectra) ** 2, spectra[n:].conj()
+    variances = np.maximum(powers[:n] @ powers[n:].T * (2 / size), 1) / counts[:n, None]
 
-    strongest, where = np.empty((n, m)), np.empty((n, m))
+    strongest, where = np.empty((2, n, m))
     height = max(1, _MOST_CELLS // (m * size))
     for first in range(0, n, height):
         block = slice(first, min(first + height, n))
-        sums = fft.irfft(spectra[block, None] * spectra[n:].conj(), size)[:, :, lags.start : lags.stop]
-        where[block] = peaks = np.abs(sums).argmax(axis=2)
-        strongest[block] = np.take_along_axis(sums, peaks[:, :, None], axis=2)[:, :, 0]
+        _peaks(
+            fft.irfft(spectra[block, None] * backwards, size),
+            lags.start,
+            lags.stop,
+            strongest[block],
+            where[block],
+        )
     p = np.minimum(len(lags) * erfc(np.abs(strongest) / np.sqrt(2 * variances)), 1)
-    found = replace(
-        residuals,
-        input_correlation=strongest,
-        input_lag=np.where(np.isnan(strongest), np.nan, where + lags.start),
-        input_p=p,
-    )
+    found = replace(residuals, input_correlation=strongest, input_lag=where, input_p=p)
     flagged = (p < _FALSE_ALARMS / p.size) & (np.abs(strongest) > _LARGE)
     if not flagged.any() or not (flagged := flagged & (residuals.r_squared < 1 - _ROUNDING)[:, None]).any():
         return found, ()
@@ -74,8 +64,44 @@ def against_inputs(
     message = (
         f"The errors of {listed([residuals.variables[i] for i in np.flatnonzero(flagged.any(axis=1))], 5)} still "
         f"follow the input {listed([inputs[j] for j in np.flatnonzero(flagged.any(axis=0))], 5)} (a correlation of "
-        f"{strongest[row, column]:.2f} at a lag of {where[row, column] + lags.start:.0f} steps), so the model misses "
+        f"{strongest[row, column]:.2f} at a lag of {where[row, column]:.0f} steps), so the model misses "
         "some of its effect, and gains may be wrong. Allow for that lag by `delay` with n4sid or by `input_lags` "
         "with a time-variant method, or try more `states`."
     )
     return found, (Notice("input_correlated_residuals", message),)
+
+
+@kernel
+def _lay_out(values: Array, lengths: Indices, skipped: int, gap: int, columns: Array, counts: Array) -> None:
+    """Each column centred and of unit length, with zeros for gaps, for skipped rows and between the stretches."""
+    for column in range(len(columns)):
+        count, total, squares, origin = 0, 0.0, 0.0, np.nan
+        for writing in (False, True):
+            first, mean = 0, total / max(count, 1)
+            scale = 1 / np.sqrt(squares - mean * total) if writing else 1.0
+            for index, length in enumerate(lengths):
+                for row in range(first + skipped, first + length):
+                    value = values[row, column]
+                    if np.isnan(value):
+                        continue
+                    if writing:
+                        columns[column, row + index * gap] = (value - origin - mean) * scale
+                    else:
+                        origin = origin if count else value
+                        count, total, squares = (
+                            count + 1,
+                            total + (value - origin),
+                            squares + (value - origin) ** 2,
+                        )
+                first += length
+        counts[column] = count
+
+
+@kernel
+def _peaks(sums: Array, first: int, end: int, strongest: Array, where: Array) -> None:
+    for i in range(len(sums)):
+        for j in range(sums.shape[1]):
+            best = first
+            for lag in range(first, end):
+                best = lag if abs(sums[i, j, lag]) > abs(sums[i, j, best]) else best
+            strongest[i, j], where[i, j] = sums[i, j, best], np.nan if np.isnan(sums[i, j, best]) else best

@@ -54,7 +54,7 @@ def system(
         gain = np.zeros((p, m)) if singular else moved.gain
         return np.append(gain, _measures(near[np.abs(near - poles[:, None]).argmin(axis=1)]))
 
-    errors = plant.errors(measures)
+    errors = plant.errors(measures, level)
     margins = np.full((3, len(poles)), np.nan) if errors is None else errors[p * m :].reshape(3, -1)
     # A pole that the record is too short to tell from 1 leaves the gain unbounded.
     distances = np.abs(poles - 1)
@@ -118,7 +118,7 @@ def frequency_response(
         turned = moved.at(cycles) * direction
         return np.stack([turned.real, turned.imag])
 
-    errors = plant.errors(along_and_across)
+    errors = plant.errors(along_and_across, level)
     lower, upper = _bounds(magnitude, None if errors is None else width * errors[0])
     early, late = _bounds(
         phase, None if errors is None else np.fmin(np.degrees(width * errors[1] / magnitude), 180)
@@ -154,7 +154,7 @@ def step_response(
     ensure_room(4 * steps * (p + len(transfer.A)) * m, 3 * steps * p * m, memory_limit, "Lower `horizon`.")
     response = postponed(transfer.step(steps), plant.delay)
     refuse_overflow(response[None, 1:], "horizon")
-    errors = plant.errors(lambda moved: moved.step(steps))
+    errors = plant.errors(lambda moved: moved.step(steps), level)
     lower, upper = _bounds(response, None if errors is None else width * postponed(errors, plant.delay))
     return StepResponse(
         **_common(plant, level, [NO_BOUNDS] * (errors is None)),

@@ -210,7 +210,9 @@ def _bounds(
     limit: int | None,
 ) -> Any:
     if isinstance(model, StateSpaceModel):
-        errors = standard_errors(model, lambda moved: _response(moved, impulses, of_states), limit)
+        errors = standard_errors(
+            model, lambda moved: _response(moved, impulses, of_states), limit, level=level
+        )
         if errors is None:
             return None
         return _response(model, impulses, of_states) + np.multiply.outer([-1, 1], quantile(level) * errors)

@@ -9,7 +9,7 @@ from scipy import linalg
 from engine.analysis.applied import unit_impulses
 from engine.analysis.arguments import Fitted, model_of, whole
 from engine.analysis.coefficients import Coefficients
-from engine.analysis.uncertainty import MOST_DIRECTIONS, standard_errors
+from engine.analysis.uncertainty import MOST_DIRECTIONS, standard_errors, widened
 from engine.data.series import Array, Indices
 from engine.errors import InputError
 from engine.models import Model, StateSpaceModel, TimeVariantModel
@@ -74,12 +74,14 @@ class Plant:
             self.rows = round(len(model.experiment.u) / model.experiment.share) if model.experiment else 0
             self.transfer = self._of_states(self._small)
 
-    def errors(self, statistic: Callable[[Transfer], Array]) -> Array | None:
+    def errors(self, statistic: Callable[[Transfer], Array], level: float) -> Array | None:
         model = self.model
         if len(self.transfer.A) > MOST_BOUNDED_STATES:
             return None
         if isinstance(model, StateSpaceModel):
-            return standard_errors(self._small, lambda m: statistic(self._of_states(m)), self._limit, False)
+            return standard_errors(
+                self._small, lambda m: statistic(self._of_states(m)), self._limit, False, level
+            )
         if model.sums is None:
             return None
         # The distance to least squares is the penalty's bias.
@@ -91,16 +93,16 @@ class Plant:
             mixtures = (
                 np.random.default_rng(0).choice([-1.0, 1.0], (MOST_DIRECTIONS, count)) / MOST_DIRECTIONS**0.5
             )
-        changes = [
-            *(known.noise_root @ mixtures.reshape(len(mixtures), n, -1) @ root.T),
-            mean - known.weights[self._index],
-        ]
-        weights, total = _weights(model, self._index), np.zeros(np.shape(statistic(self.transfer)))
-        for change in changes:
-            step = 1e-4 * change[:, :width] * model.sums.units
+        weights, units = _weights(model, self._index), model.sums.units
+
+        def effect(change: Array) -> Array:
+            step = 1e-4 * change[:, :width] * units
             ahead, behind = (statistic(self._of_weights(model, weights + each)) for each in (step, -step))
-            total += ((ahead - behind) / 2e-4) ** 2
-        return np.sqrt(total)
+            return (ahead - behind) / 2e-4
+
+        changes = known.noise_root @ mixtures.reshape(len(mixtures), n, -1) @ root.T
+        errors = np.sqrt(sum(effect(change) ** 2 for change in changes))
+        return widened(errors, effect(mean - known.weights[self._index]), level)
 
     def _of_states(self, model: StateSpaceModel) -> Transfer:
         """Without any drift, which no input moves."""

@@ -2,7 +2,7 @@
 
 The information is the Gauss–Newton matrix of the one-step errors on the model's `experiment`, which holds under
 feedback too. A subspace or penalised estimate is not the likeliest one. Its distance from that, one Newton
-step, is independent of the likeliest one's own error (Hausman 1978), and so adds to the variance.
+step, is independent of the likeliest one's own error (Hausman 1978), and so counts as a known bias.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,10 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
+from scipy.special import chndtrix
 
 from engine.analysis import state_space
 from engine.analysis.arguments import ensure_room
-from engine.analysis.moments import centred_inputs
+from engine.analysis.moments import centred_inputs, quantile
 from engine.analysis.sampling import evenly
 from engine.data.series import Array, Data, read_only, row_offsets, row_steps
 from engine.data.stretches import Stretches
@@ -65,8 +66,9 @@ def standard_errors(
     statistic: Callable[[StateSpaceModel], Array],
     memory_limit: int | None = None,
     with_noise: bool = True,
+    level: float = 0.9,
 ) -> Array | None:
-    """Of each entry of the statistic. None where that cannot be told; `NO_BOUNDS` says why.
+    """Of each entry of the statistic, `widened` for that level. None where that cannot be told; `NO_BOUNDS` says why.
 
     The statistic gets slightly moved models: in innovation form, unless they have many channels with noises of
     their own. Without `with_noise`, the size of the noise is taken as known.
@@ -75,9 +77,8 @@ def standard_errors(
     if small.experiment is None:
         return None
     try:
-        centre, changes = (_wide if _is_wide(small) else _narrow)(
-            small, small.experiment, memory_limit, with_noise
-        )
+        find = _wide if _is_wide(small) else _narrow
+        centre, changes, bias = find(small, small.experiment, memory_limit, with_noise)
     except np.linalg.LinAlgError:
         return None
 
@@ -88,12 +89,22 @@ def standard_errors(
             found = replace(found, S=found.K @ found.R, Q=found.K @ found.R @ found.K.T)
         return statistic(folded_like(found, model))
 
-    total = np.zeros(np.shape(moved({}, 0.0)))
-    for change in changes:
-        largest = max(_size(part) / (_size(getattr(centre, name)) or np.inf) for name, part in change.items())
-        size = _STEP / max(largest, 1e-6)
-        total += ((moved(change, size) - moved(change, -size)) / (2 * size)) ** 2
-    return np.sqrt(total)
+    def effect(change: Change) -> Array:
+        sizes = (_size(part) / (_size(getattr(centre, name)) or np.inf) for name, part in change.items())
+        size = _STEP / max(1e-6, *sizes, 0.0)
+        return (moved(change, size) - moved(change, -size)) / (2 * size)
+
+    offset = effect(bias)
+    return widened(np.sqrt(sum((effect(change) ** 2 for change in changes), 0 * offset)), offset, level)
+
+
+def widened(errors: Array, bias: Array, level: float) -> Array:
+    """The standard errors whose usual interval holds `level` of N(bias, errors²)."""
+    ratios = np.linspace(0, 5, 51)
+    beyond = np.sqrt(chndtrix(level, 1, ratios**2)) - ratios
+    return (np.abs(bias) + errors * np.interp(np.abs(bias) / (errors + 1e-300), ratios, beyond)) / quantile(
+        level
+    )
 
 
 def innovation_form(model: StateSpaceModel) -> StateSpaceModel:
@@ -118,7 +129,7 @@ def _is_wide(model: StateSpaceModel) -> bool:
 
 def _narrow(
     model: StateSpaceModel, experiment: Experiment, limit: int | None, with_noise: bool
-) -> tuple[StateSpaceModel, list[Change]]:
+) -> tuple[StateSpaceModel, list[Change], Change]:
     (p, d), m = model.C.shape, len(model.inputs)
     constants = model.preparation is None or model.preparation.center != "none"
     free = free_parameters(d, m, p, model.D is not None and bool(model.D.any()), constants, model.drifting)
@@ -141,15 +152,15 @@ def _narrow(
     spread = axes[:, known] / np.sqrt(values[known]) * ((size > 1e-100) / size)[:, None]
     share = experiment.share * rows / len(experiment.u)
     steps = list(spread.T * np.sqrt(share * rows * p / max(rows * p - known.sum() * share, 1)))
-    if experiment.y is not None and share > 0.5:  # in a small sample, the step would be the sample's own
-        steps.append(spread @ (spread.T @ equations.gradient))
+    whole = experiment.y is not None and share > 0.5  # in a small sample, the step would be the sample's own
+    steps.append(whole * spread @ (spread.T @ equations.gradient))
     changes = [moved_by(equations.as_parameters(step), root) for step in steps]
     names = [name for name in "ABCDK" if getattr(centre, name) is not None]
-    changes = [{name: change[name] for name in names} for change in changes]
+    *changes, bias = ({name: change[name] for name in names} for change in changes)
     for i, j in zip(*np.tril_indices(p * with_noise), strict=True):
         half = np.outer(root[:, i], root[:, j]) * np.sqrt(share / rows / (1 + (i == j)))
         changes.append({"R": half + half.T})
-    return centre, changes if len(changes) <= MOST_DIRECTIONS else list(_mixed(changes))
+    return centre, changes if len(changes) <= MOST_DIRECTIONS else list(_mixed(changes)), bias
 
 
 def _mixed(changes: list[Change]) -> Iterator[Change]:
@@ -166,7 +177,7 @@ def _mixed(changes: list[Change]) -> Iterator[Change]:
 
 def _wide(
     model: StateSpaceModel, experiment: Experiment, limit: int | None, with_noise: bool
-) -> tuple[StateSpaceModel, Iterator[Change]]:
+) -> tuple[StateSpaceModel, Iterator[Change], Change]:
     """The dynamics from the channels' sufficient sums, and each row of C as a regression on the states."""
     (p, d), noise = model.C.shape, np.sqrt(model.R.diagonal())[:, None]
     ensure_room(8 * p * d, 0, limit, "Fit fewer channels.")
@@ -183,7 +194,7 @@ def _wide(
             dynamics = {name: change[name] for name in "AB" if name in change}
             yield {**dynamics, "C": noise * (own + basis @ (change["C"] - basis.T @ own))}
 
-    return model, with_channels()
+    return model, with_channels(), {}
 
 
 def _drawn(model: StateSpaceModel, experiment: Experiment) -> Array:

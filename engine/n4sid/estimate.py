@@ -88,6 +88,7 @@ class Problem:
             initial_state=start,
             initial_covariance=covariance,
             inflation=inflation,
+            delay=np.zeros(m, dtype=np.int64) if m else None,
             drifting=system.drifting,
         )
 

@@ -59,7 +59,7 @@ def fit(
         *system_notices(estimate.system),
         *refine_notices(outcome.stop_reason),
     )
-    model = folded(estimate.model, choice.setup.delay, prepared.u.spread) if record.inputs else estimate.model
+    model = folded(estimate.model, choice.setup.delay, prepared.u.spread)
     diagnostics = _diagnostics(choice, outcome, model, warnings)
     return Fit(model, Loss.of(estimate.log_likelihood, prepared.rows), diagnostics, choice.options)
 

@@ -34,6 +34,8 @@ EVENNESS = (0.03, 0.3, 3.0)
 SLOWEST_PREDICTOR, MEMORIES = 0.99, 10
 SIMULATION_SLACK = 0.1  # in log variance: held-out simulations may worsen by this much before they count
 GAIN_STEPS = 10
+# With fewer held-out values for each parameter, a rise cannot be told from chance, and only a few steps are taken.
+AMPLE, SCANT_STEPS, PATIENCE = 2, 5, 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Rehearsal:
 
 def rehearse(setup: Setup, options: N4sidOptions) -> Rehearsal:
     if (training := setup.training(int(options.block_rows))) is None:
-        return Rehearsal(None, None)
+        return Rehearsal(SCANT_STEPS, None)
 
     def held_out(system: System) -> float:
         if options.focus == "simulation":
@@ -56,16 +58,25 @@ def rehearse(setup: Setup, options: N4sidOptions) -> Rehearsal:
     try:
         best = last = training.system(options)
         # Two sound estimates differ on new rows by about this much, at two standard errors.
-        chance = 2 + 4 * np.sqrt(best.parameters(bool(options.feedthrough), True) / 3)
-        slack = chance / (setup.held_out.lengths.sum() * len(best.C))
+        parameters, values = (
+            best.parameters(bool(options.feedthrough), True),
+            setup.held_out.lengths.sum() * len(best.C),
+        )
+        slack = (2 + 4 * np.sqrt(parameters / 3)) / values
         slack = max(slack, SIMULATION_SLACK) if options.focus == "simulation" else slack
+        scant = values < AMPLE * parameters
         descent, lowest, steps = Descent(training, training.sample, best, options), held_out(best), 0
         for step, last in enumerate(islice(descent, options.max_iterations), 1):
             if (loss := held_out(last)) < lowest:
                 best, lowest, steps = last, loss, step
-            elif not loss < lowest + slack:
-                return Rehearsal(steps, descent.finished(best) if steps else best)
-        return Rehearsal(None, descent.finished(last))
+            elif not loss < lowest + slack or (scant and step > steps + PATIENCE):
+                break
+        else:
+            if not scant:
+                return Rehearsal(None, descent.finished(last))
+        return Rehearsal(
+            max(min(steps, SCANT_STEPS), 1) if scant else steps, descent.finished(best) if steps else best
+        )
     except np.linalg.LinAlgError:
         return Rehearsal(None, None)
 

@@ -216,7 +216,8 @@ class _Search:
         if self._asked.delay == "auto":
             guess = find_delays(self._plain.record, self._plain.data.steps, first_lag=0)
             setup = self._setup(np.minimum(guess, top.setup.delay), self._given.drift)
-        if strained:
+        if strained:  # simulation is then what tells the plant from the controller
+            self._final = Final(self._judge, closed_loop=False)
             return self._candidates(setup) or pool
         if (
             not agrees

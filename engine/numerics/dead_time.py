@@ -40,7 +40,7 @@ def folded(model: StateSpaceModel, delay: Indices, spread: Array) -> StateSpaceM
     """The model from raw inputs. Those before step 0 are unknown, with that `spread` about their mean."""
     extra, d = int(delay.sum()), len(model.A)
     if not extra or model.B is None or model.D is None:
-        return replace(model, delay=delay)
+        return model
 
     def taller(rows: Array | None) -> Array | None:
         return None if rows is None else np.concatenate([rows, np.zeros((extra, *rows.shape[1:]))])

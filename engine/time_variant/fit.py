@@ -31,7 +31,7 @@ from engine.time_variant.pilot import guess_missing_cells, held_out_residuals
 from engine.time_variant.pooled import Pooled, fit_pooled
 from engine.time_variant.report import report
 from engine.time_variant.sample import Sample
-from engine.time_variant.sums import Regression, Sums
+from engine.time_variant.sums import Regression
 from engine.time_variant.units import as_start
 
 

@@ -35,7 +35,9 @@ def test_agrees_with_python_control(fit):
     bode, step = engine.frequency_response(fit, points=9), engine.step_response(fit, horizon=12)
     expected = plant(np.exp(2j * np.pi * bode.frequencies)).transpose(2, 0, 1)
     np.testing.assert_allclose(bode.magnitude * np.exp(1j * np.radians(bode.phase)), expected, atol=1e-9)
-    np.testing.assert_allclose(step.response, engine.impulse_response(fit, horizon=12).response.cumsum(0), atol=1e-9)
+    np.testing.assert_allclose(
+        step.response, engine.impulse_response(fit, horizon=12).response.cumsum(0), atol=1e-9
+    )
     zeros = found.zeros.real + 1j * found.zeros.imag
     assert len(zeros)
     for zero in zeros[np.abs(zeros) > 1e-6]:
@@ -111,12 +113,14 @@ def test_bounds_match_the_spread_over_repeated_experiments():
 
 
 def test_many_channels_have_bounds_too():
-    rng = np.random.default_rng(0)
-    u, noise = rng.normal(size=(2, 300))
-    weights, state = rng.normal(size=60), signal.lfilter([0, 1], [1, -0.5], u + 0.3 * noise)
-    y = np.outer(state, weights) + rng.normal(size=(300, 60))
-    found = engine.system(engine.fit(y, u, method="em", states=1, lambda_=0))
-    assert 0.75 < np.mean((found.gain_lower[:, 0] < 2 * weights) & (2 * weights < found.gain_upper[:, 0])) < 1
+    covered = []
+    for rng in map(np.random.default_rng, range(6)):
+        u, noise = rng.normal(size=(2, 300))
+        weights, state = rng.normal(size=(60, 1)), signal.lfilter([0, 1], [1, -0.5], u + 0.3 * noise)
+        y = np.outer(state, weights) + rng.normal(size=(300, 60))
+        found = engine.system(engine.fit(y, u, method="em", states=1, lambda_=0))
+        covered.append((found.gain_lower < 2 * weights) & (2 * weights < found.gain_upper))
+    assert 0.8 < np.mean(covered) < 0.97
 
 
 def test_refusals(fit):

@@ -20,13 +20,22 @@ from tests.engine.n4sid.loops import (
 )
 from tests.engine.n4sid.plants import codes, errors, impulse, message, n4sid, random_plant, respond
 
-PLAIN = {"states": 1, "algorithm": "robust", "feedthrough": False, "refine": False, "delay": 0, "drift": False}
+PLAIN = {
+    "states": 1,
+    "algorithm": "robust",
+    "feedthrough": False,
+    "refine": False,
+    "delay": 0,
+    "drift": False,
+}
 
 
 def assert_repeats(fit, y, u):
     again = engine.fit(y, u, **{**fit.options.model_dump(), "calibrate": False})
     assert again.diagnostics.path is None
-    np.testing.assert_allclose(response_of(again.model, [0.01, 0.1]), response_of(fit.model, [0.01, 0.1]), 1e-6)
+    np.testing.assert_allclose(
+        response_of(again.model, [0.01, 0.1]), response_of(fit.model, [0.01, 0.1]), 1e-6
+    )
 
 
 def test_pbsid_is_exact_without_noise():
@@ -59,7 +68,9 @@ def test_an_open_loop_shows_no_feedback(name):
 @pytest.mark.parametrize("controller", [pi(1.0, 0.12), Transfer([1.5], [1]), pi(1.0, 0.1)._replace(delay=1)])
 def test_a_loop_that_was_never_excited_is_refused(controller, decimals, options):
     controller = Transfer(controller.delayed, controller.denominator)
-    y, u = closed_loop(np.random.default_rng(0), FIRST_ORDER._replace(delay=3), controller, set_point=0, noise=1)
+    y, u = closed_loop(
+        np.random.default_rng(0), FIRST_ORDER._replace(delay=3), controller, set_point=0, noise=1
+    )
     with pytest.raises(FitError, match=r"never excited.*set point"):
         n4sid((y + 50).round(decimals), (u + 20).round(decimals), **options)
 
@@ -83,7 +94,9 @@ def test_drift_does_not_reach_the_gain(seed):
 @pytest.fixture(scope="module")
 def two_delays():
     rng = np.random.default_rng(0)
-    (first, u1), (second, u2) = (open_loop(rng, FIRST_ORDER._replace(delay=k), 1500, noise=0.03) for k in (60, 7))
+    (first, u1), (second, u2) = (
+        open_loop(rng, FIRST_ORDER._replace(delay=k), 1500, noise=0.03) for k in (60, 7)
+    )
     y, u = first - 2 * second, np.hstack([u1, u2])
     return n4sid(y, u), y, u
 
@@ -103,9 +116,18 @@ def test_a_dead_time_is_run_as_the_folded_model_would_be(two_delays):
     whole = engine.StateSpaceModel(**{**vars(small), "delay": None})
 
     def answers(model):
-        ahead, smoothed = engine.forecast(model, y, u[:200], horizon=30, inputs=u[200:]), engine.smooth(model, y, u[:200])
+        ahead, smoothed = (
+            engine.forecast(model, y, u[:200], horizon=30, inputs=u[200:]),
+            engine.smooth(model, y, u[:200]),
+        )
         drawn = engine.simulate(model, steps=230, inputs=u, noise=False).values
-        return ahead.mean, ahead.upper, smoothed.states[:, 150:], drawn, engine.impulse_response(model, horizon=80).response
+        return (
+            ahead.mean,
+            ahead.upper,
+            smoothed.states[:, 150:],
+            drawn,
+            engine.impulse_response(model, horizon=80).response,
+        )
 
     for ours, theirs in zip(answers(small), answers(whole), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
