@@ -55,13 +55,13 @@ class Applied:
 
     @cached_property
     def kind(self) -> Kind:
-        kind, levels = kind_of(self.model), self._record and self._record.levels
+        kind, levels = kind_of(self.model), self._record.levels if self._record else None
         return kind if levels is None else cast(Kind, Levelled(kind, levels, self.origin))
 
     @cached_property
     def model(self) -> Model:
         """What a kind computes with: of levels, after any log or root. Its mean may have a row for each step."""
-        lag_filter = self._record and self._record.filter
+        lag_filter = self._record.filter if self._record else None
         return (
             self._inner_model if lag_filter is None else on_levels(self._inner_model, lag_filter, self._steps)
         )
@@ -100,7 +100,7 @@ class Applied:
         """The fitted mean in the data's units, to broadcast against (steps, n)."""
         if self._maps is not None:
             return self._maps.typical
-        lag_filter = self._record and self._record.filter
+        lag_filter = self._record.filter if self._record else None
         return mean_at(self.model.mean, steps) if lag_filter is None else lag_filter.mean
 
     @property
@@ -166,12 +166,12 @@ class Applied:
     def filled(self, cells: Moments, columns: Indices) -> Moments:
         """(rows, columns) in the data's units, from the smoothed cells of every variable."""
         cells, given = self._bridged(cells, "cells", _ALL), self.observed.y.take(columns, axis=1)
-        variance = cells.variance.take(columns, axis=1) * self.fitted.inflation[columns]
+        variance: Array = cells.variance.take(columns, axis=1) * self.fitted.inflation[columns]
         mean, variance = unmapped_moments(self._maps, cells.mean.take(columns, axis=1), variance, columns)
         return Moments(np.where(np.isnan(given), self._floored(mean, mean, columns), given), variance)
 
     def _interval(self, moments: Moments, level: float, ahead: Indices | int, columns: Columns) -> Interval:
-        factor, tails = self.fitted.inflation[columns], self._record and self._record.tails
+        factor, tails = self.fitted.inflation[columns], self._record.tails if self._record else None
         if (further := self.fitted.inflation_ahead) is not None:
             factor = factor * further.take(np.atleast_1d(ahead) - 1, mode="clip")[:, None]
         variance = moments.variance * factor
@@ -273,5 +273,5 @@ def responded(model: Model, response: Array) -> Array:
 
 def unit_impulses(model: Model) -> Array:
     """(n,) what one unit of each variable is to the family, at the latest fitted values."""
-    maps = model.preparation and model.preparation.maps
+    maps = model.preparation.maps if model.preparation else None
     return np.ones(len(model.variables)) if maps is None else slopes(maps, maps.latest)

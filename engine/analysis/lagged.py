@@ -122,15 +122,17 @@ def _run(
     with np.errstate(divide="ignore"):  # the variance at which a state would show beside some channel's noise
         scales = np.nan_to_num(np.min(noise[:, None] / whole.C**2, axis=0), posinf=0.0)
     system = lagged.System(
-        *map(
-            read_only,
-            (whole.A, whole.C, whole.Q, np.maximum(whole.R.diagonal(), 1e-13 * noise + 1e-300), scales),
-        ),
-        *map(read_only, (whole.initial_state, whole.initial_covariance)),
-        read_only(lag_filter.lags, np.int64),
-        read_only(lag_filter.weights),
-        read_only(_lives(model), np.int64),
-        read_only([lag_filter.mean, lag_filter.spread**2]),
+        A=read_only(whole.A),
+        C=read_only(whole.C),
+        Q=read_only(whole.Q),
+        r=read_only(np.maximum(whole.R.diagonal(), 1e-13 * noise + 1e-300)),
+        scales=read_only(scales),
+        first_state=read_only(whole.initial_state),
+        first_covariance=read_only(whole.initial_covariance),
+        lags=read_only(lag_filter.lags, np.int64),
+        weights=read_only(lag_filter.weights),
+        lives=read_only(_lives(model), np.int64),
+        prior=read_only([lag_filter.mean, lag_filter.spread**2]),
     )
     base = np.zeros(data.y.shape) + mean_at(model.mean, row_steps(data.lengths) - len(lag_filter.first))
     drive = np.zeros((len(u), len(whole.A))) + (0.0 if whole.intercept is None else whole.intercept)
@@ -150,7 +152,8 @@ def _outlook(
 ) -> lagged.Outlook:
     """Each channel's response to the state and to its own noise, convolved with its filter's inverse."""
     steps, lags, weights = int(horizons.max(initial=1)), lag_filter.lags, lag_filter.weights
-    loadings, pulse = np.empty((steps, *system.C.shape)), np.zeros((steps, len(system.C)))
+    loadings: Array = np.empty((steps, *system.C.shape))
+    pulse = np.zeros((steps, len(system.C)))
     loadings[0], pulse[0], power, done = system.C, 1.0, system.A, 1
     while done < steps:
         loadings[done : 2 * done] = loadings[: min(done, steps - done)] @ power

@@ -39,6 +39,7 @@ def expected(fit: Fit[Any]) -> Fit[Any]:
     return _with(fit, np.maximum(inflation, share > _INTERPOLATING_SHARE), None)
 
 
+@np.errstate(all="ignore")
 def by_held_out_rows(fit: Fit[Any], squares: Squares, one_stretch: bool) -> Fit[Any] | None:
     """`squares` are those of a refit to the other rows. None where they are too few to tell.
 

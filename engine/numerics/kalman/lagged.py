@@ -135,7 +135,7 @@ def run(system: System, rows: Rows, outlook: Outlook, smoothing: bool) -> tuple[
 
 @kernel
 def _equation(
-    system: System, z: Array, slots: Indices, row: int, i: int, at: Indices, by: Array
+    system: System, z: Array, slots: np.ndarray, row: int, i: int, at: Indices, by: Array
 ) -> tuple[int, float]:
     """Set the entries of the state that a cell hangs on, and its weights. Return their count and the known part."""
     count, known = system.C.shape[1], 0.0
@@ -248,10 +248,10 @@ def _predict(
 def _smooth(
     system: System,
     z: Array,
-    slots: Indices,
+    slots: np.ndarray,
     missing: np.ndarray,
     first: int,
-    kept: list[Array],
+    kept: list[np.ndarray],
     mean: Array,
     variance: Array,
     states: Array,
