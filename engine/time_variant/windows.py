@@ -19,7 +19,6 @@ from engine.time_variant.tuning import TIE, Trial, screen
 # A large fit tries narrower windows only while the last narrowing gained this many nats for each cell,
 # or least squares would.
 _WORTHWHILE = 0.025
-_NARROWING = 4
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,9 @@ class _Contest:
         """Widest first. Lasting changes join windows of themselves, so those take the narrowest if it is cheap."""
         if self.entrant.options.decays[0] == "step" and self.unknowns(1) <= CHEAP:
             return [1]
-        widest = int(np.log(len(self._design.counts) / 2) / np.log(_NARROWING) + 1e-9)
-        return [_NARROWING**power for power in range(widest, -1, -1)]
+        factor = 2 if self.unknowns(1) <= CHEAP else 4
+        widest = int(np.log(len(self._design.counts) / 2) / np.log(factor) + 1e-9)
+        return [factor**power for power in range(widest, -1, -1)]
 
     def best(self, size: int, near: float | None = None) -> Trial:
         weights = self.entrant.options.weights

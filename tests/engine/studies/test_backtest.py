@@ -81,6 +81,7 @@ def test_a_model_that_loses_to_each_variables_own_ar_says_so():
 @pytest.mark.parametrize("arguments", [{}, {"refit": False}, {"refit": 2}, {"retune": ["lambda"]}], ids=str)
 def test_nothing_after_an_origin_reaches_its_forecast(arguments):
     x, u = record()
+    x -= 5  # positive data have bounds that stop at 0, whatever came before
     changed, pushed = x.copy(), u.copy()
     changed[90:], pushed[90:] = 100 * x[:30], 7.0
     options = {
