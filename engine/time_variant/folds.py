@@ -75,24 +75,24 @@ def require_folds(data: Data, design: Design) -> None:
         )
 
 
-def make_folds(sample: Sample, total: Sums, seed: int) -> Folds:
-    design = sample.design
+def make_folds(sample: Sample, total: Sums, seed: int, count: int | None = None) -> Folds:
+    design, count = sample.design, count or fold_count(sample.design)
     # Equal series share a rank, and so a fold: a copy is no test of its original.
     pairs: list[tuple[Any, ...]]
     ranks = np.unique(sample.fingerprints(seed), return_inverse=True)[1]
     distinct, length = ranks.max() + 1, design.edges[-1] - design.edges[0]
     if distinct >= FOLDS or (distinct > 1 and length < _LEAST_STEPS):
-        marks = [ranks % FOLDS == fold for fold in range(min(fold_count(design), distinct))]
+        marks = [ranks % FOLDS == fold for fold in range(min(count, distinct))]
         held_out = sample.parts("series", marks)
         pairs, description = [(total - part, part) for part in held_out], _BY_SERIES
     elif len(design.counts) > 1 and 1 < design.window < _LEAST_STEPS * _PARTS:  # too short to go forward in
-        marks = [np.arange(sample.data.steps) % FOLDS == fold for fold in range(fold_count(design))]
+        marks = [np.arange(sample.data.steps) % FOLDS == fold for fold in range(count)]
         pairs, description = (
             [(total - part, part) for part in sample.parts("steps", marks)],
             "of every fifth step",
         )
     else:
-        pairs, description = _forward_pairs(sample)[-fold_count(design) :], _FORWARD
+        pairs, description = _forward_pairs(sample)[-count:], _FORWARD
     if not (folds := _folds(sample, total, pairs)):
         raise InputError(
             "No part of the data can be held out to choose `lambda` or estimate the noise. "

@@ -8,7 +8,7 @@ import numpy as np
 from engine.data.series import Array
 from engine.progress import Monitor
 from engine.time_variant.design import CHEAP, Design
-from engine.time_variant.folds import Folds, future_folds, make_folds
+from engine.time_variant.folds import Folds, fold_count, future_folds, make_folds
 from engine.time_variant.noise import Noise
 from engine.time_variant.options import TimeVariantOptions
 from engine.time_variant.penalty import penalties
@@ -54,7 +54,8 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
     Under one matrix, a change can pass for a longer memory. So fewer lags get their turn with windows.
     """
     winner, count = entrants[-1], len(entrants[-1].sample.design.counts)
-    options, contests = winner.options, [_Contest(each, noise, monitor) for each in entrants]
+    options, folds = winner.options, fold_count(winner.sample.design)
+    contests = [_Contest(each, folds, noise, monitor) for each in entrants]
     if options.window != "auto":
         plain, longer = (each.best(1) for each in contests)
         return entrants[longer.lead_over(plain) > TIE], 1
@@ -84,10 +85,10 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
 
 
 class _Contest:
-    def __init__(self, entrant: Entrant, noise: Noise, monitor: Monitor):
+    def __init__(self, entrant: Entrant, folds: int, noise: Noise, monitor: Monitor):
         self.entrant, self._noise, self._monitor = entrant, noise, monitor
         self._design = entrant.sample.design
-        self.folds = make_folds(entrant.sample, entrant.sums, entrant.options.seed)
+        self.folds = make_folds(entrant.sample, entrant.sums, entrant.options.seed, folds)
 
     def unknowns(self, size: int) -> int:
         return len(self._design.firsts(size)) * len(self._design.observed) * self._design.width

@@ -166,6 +166,13 @@ def test_the_papers_objectives_keep_their_defaults(options):
     assert engine.fit(x @ [[1, 1], [0, 1]], **options).options.precision == "full"
 
 
+def test_a_panel_too_large_for_five_folds_finds_its_later_coupling():
+    x = np.random.default_rng(0).normal(size=(20, 120, 16))
+    x[:, 4:, 1] += 0.6 * x[:, :-4, 0]
+    model = engine.fit(x, method="st-lds", calibrate=False).model
+    assert model.A.shape == (1, 16, 64) and model.A[0, 1, 48] == pytest.approx(0.6, abs=0.1)
+
+
 def test_a_large_panel_that_changes_at_every_step_does_as_well_as_least_squares():
     random = np.random.default_rng(0)
     x = random.normal(size=(900, 60, 30))
