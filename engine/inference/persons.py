@@ -62,7 +62,8 @@ class Persons:
             covariance = np.linalg.inv(gram / noise[:, None, None] + np.diag(1 / variance))
             alone = np.einsum("ujk,uk->uj", covariance, scores / noise[:, None])
             carried = covariance / variance  # how much of the mean each unit keeps
-            doubt = inverse((np.eye(m) - carried).sum(axis=0) / variance[:, None])
+            # A prior of one spread holds the mean in any direction that no unit has seen.
+            doubt = inverse((np.eye(m) - carried).sum(axis=0) / variance[:, None] + np.eye(m))
             mean = doubt @ (alone.sum(axis=0) / variance)
             own = alone + carried @ mean
             learnt = np.clip(1 - np.einsum("ujj->uj", carried), 0, 1)
@@ -73,7 +74,7 @@ class Persons:
             spread, degrees = ((own - mean) ** 2).sum(axis=0), learnt.sum(axis=0) * (1 - 1 / len(gram))
             typical = spread.sum() / (degrees.sum() + 1e-12)
             before, variance = variance, (spread + _BORROWED * typical) / (degrees + _BORROWED)
-            variance = np.maximum(variance, _LEAST_VARIANCE)
+            variance = np.clip(variance, _LEAST_VARIANCE, 1)
             if np.abs(np.sqrt(variance) - np.sqrt(before)).max() < _SETTLED * np.sqrt(
                 max(before.max(), 1e-3)
             ):
