@@ -24,7 +24,7 @@ def errors_ahead(sample: Sample, tested: list[np.ndarray], weights: list[Array])
     (y, u), origins = sample.filled(), []
     for marked in tested:
         rows = np.flatnonzero(marked[steps] & (steps >= layout.reach) & (left >= furthest))
-        origins.append(rows[:: -(-len(rows) // _ORIGINS) | 1])
+        origins.append(rows[:: -(-len(rows) // _ORIGINS) | 1].copy())
     horizons = np.unique(np.geomspace(1, furthest, 1 + furthest.bit_length()).round().astype(np.int64))
     squares = np.zeros((len(weights), len(tested), furthest, y.shape[1]))
     for index, fold in np.ndindex(squares.shape[:2]):

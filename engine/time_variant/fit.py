@@ -183,8 +183,10 @@ def warm_up() -> list[tuple[Data, Fit[TimeVariantModel]]]:
     series, _ = generate(0, series=60, steps=6, variables=3, regime="stepwise")
     holed = series.values.copy()
     holed[::7, 0] = np.nan
+    record, _ = generate(0, series=1, steps=400, variables=3, regime="invariant")
     cases: list[tuple[Data, TimeVariantOptions]] = [
         (series.split(), StLdsOptions(center="global")),
+        (record.split(), StLdsOptions(memory=[1, 30], window="all", transform="none")),
         (series.split(), L1LdsOptions(lambda_=1e-3)),
         (series.split(), StLdsOptions(lambda_=1e-3, precision="full", delta=1e-3)),
         (replace(series, values=holed).split(inputs=["x3"]), LdsOptions(window=2, tolerance=0.1)),

@@ -79,6 +79,10 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
                 contest.folds.by_series or lead + 2 * contest.gain_on_the_future(narrower, last, pooled) > TIE
             ):
                 winner, size, best = contest.entrant, narrower, last
+    # In a panel, lasting changes cost nothing where there are none, so a tie leaves each step its matrix.
+    by_step = winner.sample.design.window == 1 and options.decays[0] == "step" and contests[-1].sizes() == [1]
+    if size == count and by_step and pooled.lead_over(last) <= TIE:
+        return winner, 1
     if size < count and plain and best.lead_over(plain[2]) <= TIE:
         winner, size, best = plain
     return replace(winner, near=best.penalty.weight), size

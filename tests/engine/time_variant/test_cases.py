@@ -87,7 +87,7 @@ def test_an_input_that_all_trials_share_is_recovered():
     u, x = np.tile(random.normal(size=(30, 1)), (50, 1, 1)), 0.1 * random.normal(size=(50, 30, 2))
     for t in range(29):
         x[:, t + 1] += 0.5 * x[:, t] + u[:, t] * [1.0, -2.0]
-    assert_allclose(engine.fit(x, u, method="st-lds").model.B[:, :, 0], [[1, -2]], atol=0.1)
+    assert_allclose(engine.fit(x, u, method="st-lds").model.B[:, :, 0] - [1, -2], 0, atol=0.1)
 
 
 def test_noise_free_data_give_the_true_matrix():
