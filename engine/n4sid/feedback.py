@@ -6,6 +6,7 @@ inputs' own past and the older outputs, which stand in for inputs too old to be 
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,7 +24,7 @@ MOST_LAGS, MOST_REGRESSORS = 16, 400
 FAINT = 1e-6  # a column is no news where less than this share of its variance is left
 EXACT = 2e-3  # a control law that leaves this share of an input's surprise leaves only rounding
 LEAST_EFFECT = 2e-3  # a long record makes any trifle sure
-SPIKE = 5.0  # median absolute surprises
+SPIKES = (15.0, 5.0)  # median absolute surprises, beyond which an input has jumped
 CONTROLLER_LAGS = 4
 
 
@@ -97,7 +98,8 @@ def loop_in_rows(record: Record, stretches: Stretches) -> Loop:
     weights = least_squares(gram[np.ix_(past, past)], gram[np.ix_(past, present)])
     surprises = windows[:, present] - windows[:, past] @ weights
     surprises = np.abs(surprises - np.median(surprises, axis=0))
-    for column, jumps in enumerate((surprises > SPIKE * np.median(surprises, axis=0)).T):
+    for spike, column in product(SPIKES, range(m)):
+        jumps = surprises[:, column] > spike * np.median(surprises[:, column])
         if jumps.any() and not loop.fed_back[column]:
             loop.fed_back[column] = loop_in(gram - windows[jumps].T @ windows[jumps], m, p).fed_back[column]
     return loop

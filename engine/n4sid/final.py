@@ -18,8 +18,9 @@ from engine.result import Candidate
 
 BY_BIC = "The BIC of the one-step errors, per value, plus up to 0.1 for an unstable pole."
 HELD_OUT = (
-    "The one-step errors' BIC per value and their log variance on held-out rows, weighted three to one, less any clear lead "
-    "over the favourite in the log variance of the simulation errors. One that may not displace it is put behind it."
+    "The one-step errors' BIC per value and their log variance on held-out rows, weighted three to one, less any "
+    "clear lead in the log variance of the simulation errors. A row that may not displace the favourite is put "
+    "behind it."
 )
 NEGLIGIBLE = 1e-4  # of an output's variance: one point of fit
 MOST_POINTS = 0.5  # of one-step fit that a better simulation may cost
@@ -86,7 +87,7 @@ class Final:
         first = _first_least(losses)
         # Where one-step errors are too small to matter, so are the differences between them.
         size = np.exp(_mean_log(shares[first].one_step + 1e-13))
-        weight = size / (size + NEGLIGIBLE)
+        weight = size / (size + NEGLIGIBLE / 10)
         plain = np.array([not trial.options.refine for trial in trials]) & (drifts == drifts[top])
         if not self._closed_loop and plain.any():
             states, peak = np.array([t.states for t in trials]), _first_least(np.where(plain, bics, np.inf))

@@ -116,18 +116,10 @@ def test_a_dead_time_is_run_as_the_folded_model_would_be(two_delays):
     whole = engine.StateSpaceModel(**{**vars(small), "delay": None})
 
     def answers(model):
-        ahead, smoothed = (
-            engine.forecast(model, y, u[:200], horizon=30, inputs=u[200:]),
-            engine.smooth(model, y, u[:200]),
-        )
+        ahead = engine.forecast(model, y, u[:200], horizon=30, inputs=u[200:])
+        states = engine.smooth(model, y, u[:200]).states[:, 150:]
         drawn = engine.simulate(model, steps=230, inputs=u, noise=False).values
-        return (
-            ahead.mean,
-            ahead.upper,
-            smoothed.states[:, 150:],
-            drawn,
-            engine.impulse_response(model, horizon=80).response,
-        )
+        return ahead.mean, ahead.upper, states, drawn, engine.impulse_response(model, horizon=80).response
 
     for ours, theirs in zip(answers(small), answers(whole), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
