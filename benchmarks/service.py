@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 import numpy as np
 import orjson
+import psutil
 
 import engine
 from benchmarks.harness import Row, best_time
@@ -45,8 +46,8 @@ def served(**settings: Any) -> Iterator[tuple[Embedded, httpx.Client]]:
 
 
 def _settle(server: Embedded) -> None:
-    children = int(server.environment["LDSFIT_WORKERS"]) + 3
-    until(lambda: len(server.api.events("worker ready")) >= children)
+    api = psutil.Process(server.api.process.pid)
+    until(lambda: len(server.api.events("worker ready")) >= len(api.children()))
 
 
 def _paper(series: int, steps: int, variables: int) -> np.ndarray:

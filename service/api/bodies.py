@@ -41,6 +41,7 @@ def impatient(receive: Receive, seconds: float) -> Receive:
 
 def within_share(receive: Receive, service: Service, owner: str, cleanup: ExitStack) -> Receive:
     """Bodies lie on the disk before they count as stored, so those of one owner must leave room for another's."""
+    size = 0
 
     async def receive_counted() -> Message:
         nonlocal size
@@ -54,7 +55,6 @@ def within_share(receive: Receive, service: Service, owner: str, cleanup: ExitSt
             raise BusyError("Your uploads under way take your share of the disk. Send fewer at once.")
         return message
 
-    size = 0
     cleanup.callback(lambda: service.arriving.subtract({owner: size}))
     return receive_counted
 

@@ -44,7 +44,9 @@ class Service:
         self._nursery = nursery = Nursery.of(settings, store.scratch.folder)
         most, kernels = settings.request_workers, partial(load_kernels, nursery.scratch, settings.warm_up)
         heavy = partial(Heavy, settings=settings, scratch=store.scratch, is_shared=keys.is_shared)
-        readers = Pool("intake", load_readers, nursery, 2 if settings.warm_up else 1, 2 * most)
+        # Starting a child takes a second, so where there are other owners, one is ready beyond an owner's share.
+        least = 1 if not settings.warm_up else max(2, most) if keys.is_shared() else 2
+        readers = Pool("intake", load_readers, nursery, least, 2 * most)
         self.intake, self.checks = heavy(readers), heavy(readers)  # a submission never queues behind uploads
         self.delivery = self._delivery()
         self.analysis = heavy(Pool("analysis", kernels, nursery, 1, most))

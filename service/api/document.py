@@ -32,7 +32,8 @@ def openapi(app: FastAPI) -> dict[str, Any]:
             operation["responses"] |= _ERRORS
     known = document["components"]["schemas"]
     del known["HTTPValidationError"], known["ValidationError"]
-    for model in problems.Problem, *schemas.FIT_REQUESTS.values(), *schemas.STUDY_REQUESTS.values():
+    models: list[Any] = [problems.Problem, *schemas.FIT_REQUESTS.values(), *schemas.STUDY_REQUESTS.values()]
+    for model in models:
         schema = model.model_json_schema(ref_template=_REFERENCE)
         known |= schema.pop("$defs", {}) | known | {model.__name__: schema}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

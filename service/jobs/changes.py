@@ -11,6 +11,7 @@ from service.logs import log
 from service.storage.fits import OPEN, FitRow
 
 _LOOK_SECONDS = 0.5  # for what another replica or a Dask worker has changed
+_ENDING_SECONDS, _PROGRESS_SECONDS = 0.0005, 0.003  # between one follower of a job and the next
 
 
 @dataclass(eq=False)
@@ -18,6 +19,7 @@ class Follower:
     latest: FitRow
     wants_progress: bool
     is_gone: bool = False
+    is_due: bool = False  # to be woken
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def next_row(self, seconds: float) -> FitRow:
@@ -28,17 +30,29 @@ class Follower:
         finally:
             timer.cancel()
         self.woken.clear()
+        self.is_due = False
         if self.is_gone:
             raise NotFoundError(
                 f"There is no {self.latest.role} {self.latest.id!r}. It has just been deleted."
             )
         return self.latest
 
-    def tell(self, row: FitRow | None) -> None:
-        if self.latest.status in OPEN and row != self.latest:  # a slow read cannot undo an ending
-            self.latest, self.is_gone = row or self.latest, row is None
-            if self.wants_progress or row is None or row.status not in OPEN:
-                self.woken.set()
+    def tell(self, row: FitRow | None, place: int) -> None:
+        """A crowd is woken a few at a time, by `place`, so that other requests are served in between."""
+        if self.latest.status not in OPEN or row == self.latest:  # a slow read cannot undo an ending
+            return
+        self.latest, self.is_gone = row or self.latest, row is None
+        if row is None or row.status not in OPEN:
+            self._wake_in(place * _ENDING_SECONDS)
+        elif self.wants_progress and not self.is_due:
+            self._wake_in(place * _PROGRESS_SECONDS)
+
+    def _wake_in(self, seconds: float) -> None:
+        self.is_due = True
+        if seconds:
+            asyncio.get_running_loop().call_later(seconds, self.woken.set)
+        else:
+            self.woken.set()
 
 
 class Changes:
@@ -80,8 +94,8 @@ class Changes:
             self._tell(job, row)
 
     def _tell(self, job: str, row: FitRow | None) -> None:
-        for follower in self._followers.get(job, ()):
-            follower.tell(row)
+        for place, follower in enumerate(self._followers.get(job, ())):
+            follower.tell(row, place)
 
     def _look_at_all(self) -> None:
         for job in self._followers:

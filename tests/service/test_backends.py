@@ -13,6 +13,7 @@ from service.errors import ConflictError, RefusedError, UnavailableError
 from service.settings import Settings
 from service.storage.store import Store
 from tests.service.calls import QUICK, created, ended, fitted, npy, refusal, submit, upload, walk
+from tests.service.conftest import CLUSTER
 from tests.service.servers import Embedded, Program, free_port, until
 from tests.service.test_storage import add_dataset, add_fit, opened
 
@@ -62,6 +63,8 @@ def bucket():
 
 @pytest.fixture(scope="module")
 def on_s3(bucket, tmp_path_factory):
+    if CLUSTER:
+        pytest.skip("this is the same in both runs")
     settings = {"workers": 1, "warm_up": False, "api_keys": "ann:ann,bob:bob", "max_upload_bytes": 10**5}
     sources = "ann=s3://lake,*=s3://lake/homes/{owner}"
     with Embedded(tmp_path_factory.mktemp("s3"), sources=sources, **settings, **bucket.settings) as server:

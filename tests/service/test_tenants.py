@@ -131,6 +131,21 @@ def test_open_requests_are_shared_and_stalled_ones_end(shared, callers):
     until(lambda: held(root, "ann")["connections"] == 0)
 
 
+def test_every_follower_of_a_fit_hears_of_its_end(shared, callers):
+    ann, _, root = callers
+    fit = submit(ann, upload(ann, slow_data()), **ENDLESS)
+    with ExitStack() as stack:
+        links = [
+            stack.enter_context(
+                begin(shared, f"GET /v1/fits/{fit}{tail}", Prefer="wait=600", Connection="close")
+            )
+            for tail in ["", "/events"] * 5
+        ]
+        until(lambda: held(root, "ann")["connections"] == len(links))
+        ann.post(f"/v1/fits/{fit}/cancel")
+        assert all(b'"status":"cancelled"' in link.makefile("rb").read() for link in links)
+
+
 def test_stored_bytes_are_shared_and_deleting_gives_them_back(callers):
     ann, bob, root = callers
     large = walk(shape=(100, 100, 60))
