@@ -130,7 +130,7 @@ def choose(
         walk(replace(next(top for top in tops if top.decay is plain.decay), adaptive=True), plain.weight)
     best = _least(trials)
     chosen = min(
-        (trial for trial in trials if trial.nats_behind(best) <= TIE),
+        (trial for trial in trials if _behind(trial, best) <= TIE),
         key=lambda trial: (trial.nonzeros, trial.penalty.adaptive, trial.loss),
     )
     criterion = f"held-out nll of a step, in {len(folds.folds)} folds {folds.description}"
@@ -159,6 +159,13 @@ def screen(
     """The best trial on a coarser grid, which begins a little above `near`."""
     monitor.report("choosing the window")
     return _least(list(_walk(folds, top, weights, _GRID[::2], near, noise, monitor)))
+
+
+def _behind(trial: Trial, best: Trial) -> float:
+    """An adaptive penalty hardly shrinks what it keeps, so there the sparser gets the benefit of the doubt."""
+    return (
+        best.lead_over(trial) if trial.penalty.adaptive and best.penalty.adaptive else trial.nats_behind(best)
+    )
 
 
 def _least(trials: list[Trial]) -> Trial:

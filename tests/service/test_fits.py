@@ -41,7 +41,7 @@ def test_a_fit_is_accepted_and_then_succeeds(http, dataset):
         "succeeded",
         dataset,
         None,
-        1,
+        "auto",
     )
     assert fit["created_at"] <= fit["started_at"] <= fit["finished_at"]
 
