@@ -74,6 +74,7 @@ def main(records: int) -> None:
         ("3 variables, 2 lags", ring(3, lags=2), 100, {"method": "st-lds"}),
         ("10 variables", ring(10), 200, {"method": "st-lds"}),
         ("2 states, 5 variables", state_space(0, p=5), 100, {"method": "em"}),
+        ("3 states, 20 variables", state_space(2, p=20, d=3), 200, {"method": "em"}),
         ("2 states, 3 variables", state_space(0), 200, {"method": "n4sid"}),
     ]
     print("| Truth | Steps | Fit | Bands | Forecast, 1 step | 8 steps | Scenario | False causes at 10% |")

@@ -12,7 +12,7 @@ import numpy as np
 from engine.analysis.coefficients import Coefficients, lower_root
 from engine.data.series import Array, Indices
 
-_CELLS_AT_ONCE = 1 << 22
+_CELLS_AT_ONCE = 1 << 24
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from engine.data.lags import Lags
 from engine.data.series import Array, Indices, listed, row_steps
 from engine.errors import InputError
 from engine.models import Model, TimeVariantModel, mean_at
+from engine.prepare.filters import spacings
 from engine.result import Notice
 
 # Filled cells count as observed in the sums. Up to this share of them, that moves no verdict.
@@ -154,11 +155,11 @@ def _from_rows(
     model, data = applied.inner
     steps, n = row_steps(data.lengths), len(model.variables)
     y, u = data.y - mean_at(model.mean, steps), data.u - (0 if model.input_mean is None else model.input_mean)
+    responses, y = y, _latest_known(y, spacings(data), steps)
     own = model.own_weights[question.targets] if isinstance(model, TimeVariantModel) else None
     layout = model.layout if isinstance(model, TimeVariantModel) else Lags(0, given=0)
     if question.controls is None:
-        # A quarterly column among monthly ones would leave no row complete.
-        patchy = np.append(data.missing_y, data.missing_u) > len(y) / 2
+        patchy = np.append(np.isnan(y).sum(axis=0), data.missing_u) > len(y) / 2
         patchy[question.sources] = patchy[question.targets] = False
         if patchy.any():
             question = replace(question, controls=np.flatnonzero(~patchy))
@@ -177,7 +178,7 @@ def _from_rows(
         moments, met = np.zeros((width, width)), np.zeros(data.steps, dtype=bool)
         for block in np.array_split(rows, 1 + len(rows) * n * (order + len(asked.own)) // _BLOCK_CELLS):
             z, past = asked.regressors(y, u, block, steps[block])
-            targets = y[block][:, question.targets]
+            targets = responses[block][:, question.targets]
             if own is not None and own.size:
                 targets = targets - np.where(own.T != 0, past[:, :, question.targets] * own.T, 0).sum(axis=1)
             v = np.hstack([z[:, columns], np.ones((len(block), 1)), targets])
@@ -189,12 +190,25 @@ def _from_rows(
     if lags or layout.coupled:
         return regression(lags or layout.coupled)
     # Latent states imply no number of lags. Too few would bias the test, so AIC chooses, under the hypothesis.
-    per_lag = len(question.columns(model, Lags(), 1)[0])
-    most = int(np.clip(min(len(y) // (_ROWS_FOR_A_REGRESSOR * per_lag), data.steps // 3), 1, _MOST_LAGS))
+    per_lag = len((shortest := regression(1)).tested)
+    rows = int(shortest.moments[per_lag, per_lag])
+    most = int(np.clip(min(rows // (_ROWS_FOR_A_REGRESSOR * per_lag), data.steps // 3), 1, _MOST_LAGS))
     longest = regression(most)
     lag = Lags(most).columns(n, len(model.inputs))[1][question.columns(model, Lags(most), most)[0]]
     scores = [_aic(longest, (lag <= order) & ~longest.tested) for order in range(1, most + 1)]
     return regression(1 + int(np.argmin(scores)))
+
+
+def _latest_known(y: Array, spacing: Indices, steps: Indices) -> Array:
+    """As a regressor, a quarterly value stands until the next is due."""
+    held = y.copy() if spacing.max() > 1 else y
+    for column in np.flatnonzero(spacing > 1):
+        seen = np.flatnonzero(~np.isnan(y[:, column]))
+        for lag in range(1, spacing[column]):
+            rows = seen[seen + lag < len(y)]
+            rows = rows[steps[rows + lag] == steps[rows] + lag]
+            held[rows + lag, column] = y[rows, column]
+    return held
 
 
 def _residual_products(regression: _Regression, used: np.ndarray) -> tuple[Array, int]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from engine.analysis import bands
 from engine.analysis.applied import responded, unit_impulses
@@ -19,6 +21,7 @@ from engine.analysis.arguments import (
 )
 from engine.analysis.bands import Impulses
 from engine.analysis.coefficients import Coefficients, lower_root
+from engine.analysis.factor_errors import MANY_CHANNELS, factor_errors
 from engine.analysis.kinds import kind_of
 from engine.analysis.moments import quantile
 from engine.analysis.placement import reach_notices
@@ -210,8 +213,12 @@ def _bounds(
     limit: int | None,
 ) -> Any:
     if isinstance(model, StateSpaceModel):
-        errors = standard_errors(
-            model, lambda moved: _response(moved, impulses, of_states), limit, level=level
+        statistic = partial(_response, impulses=impulses, of_states=of_states)
+        by_shocks = impulses.order is not None and sparse.issparse(model.R) and len(model.C) > MANY_CHANNELS
+        errors = (
+            factor_errors(model, statistic, random)
+            if by_shocks
+            else standard_errors(model, statistic, limit, level=level)
         )
         if errors is None:
             return None

@@ -8,7 +8,7 @@ from statsmodels.api import OLS
 from statsmodels.tsa.api import VAR
 
 import engine
-from tests.engine.analysis.reference import MODELS, joint, var_model
+from tests.engine.analysis.reference import MODELS, joint, state_space, var_model
 
 A = np.array(
     [[0.5, 0.2, 0.0, 0.1, 0.0, 0.0], [0.0, 0.6, 0.0, 0.0, -0.2, 0.0], [0.3, -0.2, 0.4, 0.0, 0.0, 0.1]]
@@ -77,6 +77,15 @@ def test_bands_cover_the_truth(options):
     assert 0.85 < np.mean(inside) < 0.95
 
 
+def test_bands_of_many_channels_cover_the_truth():
+    model, asked, inside = state_space(2, p=14), {"horizon": 4, "orthogonal": True}, []
+    truth = engine.impulse_response(model, **asked).response
+    for y in engine.simulate(model, steps=200, series=12).values:
+        found = engine.impulse_response(engine.fit(y, method="em", states=2, lambda_=0.0), level=0.9, **asked)
+        inside.append(((found.lower <= truth) & (truth <= found.upper))[found.lower < found.upper])
+    assert 0.85 < np.mean(inside) < 0.95
+
+
 def test_bands_of_inputs_are_those_of_least_squares():
     random = np.random.default_rng(0)
     u, y = random.normal(size=(2000, 2)) * [1, 50], random.normal(size=(2000, 1)) * 7
@@ -122,7 +131,7 @@ def test_granger_at_a_step_sees_only_its_regime():
 
 def test_granger_of_latent_states_and_gaps_counts_complete_rows(var):
     y = var[0].copy()
-    y[np.arange(300) % 3 > 0, 2] = np.nan
+    y[:200, 2] = np.nan
     fit = engine.fit(y, method="em", states=2, lambda_=0.0)
     found = engine.granger(fit, y, from_=["x2"], to=["x1"], lags=2)
     peer = VAR(y[:, :2]).fit(2).test_causality(0, 1, kind="wald")
@@ -149,3 +158,11 @@ def test_granger_of_latent_states_and_gaps_counts_complete_rows(var):
 def test_refusals(var, analysis, asked, cause):
     with pytest.raises(engine.InputError, match=cause):
         getattr(engine, analysis)(var[1], **asked)
+
+
+def test_granger_regresses_a_quarterly_column_on_its_latest_value(var):
+    y = var[0].copy()
+    y[np.arange(300) % 3 != 2, 0] = np.nan
+    found, rows = engine.granger(var[1], y, from_=["x2"], to=["x1"], lags=1), np.arange(5, 300, 3)
+    peer = OLS(y[rows, 0], np.column_stack([y[rows - 1, 1:], y[rows - 3, 0], np.ones(len(rows))])).fit()
+    assert (found.rows, found.p) == (99, pytest.approx(peer.pvalues[0], rel=1e-8))
