@@ -105,7 +105,7 @@ def test_the_examples_run(page, server_url, tmp_path, monkeypatch):
         assert not lines_not_printed(example.output, printed), f"{code}\nprinted\n{printed}"
 
 
-@pytest.mark.parametrize("tutorial", ["time-variant", "em", "n4sid"])
+@pytest.mark.parametrize("tutorial", ["time-variant", "em", "nowcast", "n4sid"])
 def test_each_tutorial_has_output_that_is_checked(tutorial):
     examples = examples_in((ROOT / "docs" / "tutorials" / f"{tutorial}.md").read_text())
     assert sum(bool(example.output) for example in examples) >= 2
