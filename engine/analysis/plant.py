@@ -100,7 +100,7 @@ def frequency_response(
     plant, width = Plant(fit, step, memory_limit), quantile(probability("level", level))
     transfer, points = plant.transfer, whole("points", points, 2, MOST_FREQUENCIES)
     lowest = float(np.clip(_slowest_rate(transfer) / (20 * np.pi), 1e-5, 5e-3))
-    asked = np.geomspace(lowest, 0.5, points) / plant.sample_time
+    asked: Array = np.geomspace(lowest, 0.5, points) / plant.sample_time
     asked = asked if frequencies is None else _frequencies(frequencies, plant.sample_time)
     cycles, (p, m) = asked * plant.sample_time, transfer.D.shape
     # The phase is unwrapped along a grid of its own, so that it does not depend on which frequencies are asked for.

@@ -29,33 +29,39 @@ def find_delays(record: Record, steps: int, first_lag: int) -> Indices:
     if not len(stretches.lengths) or reach <= INPUT_LAGS:
         return delays
     stretches = record.spread(stretches, MOST_ROWS, MOST_ROWS)
-    rows = record.rows(stretches)
+    roots = np.sqrt(record.peaks(stretches)).repeat(stretches.lengths)[:, None]
+    rows = record.rows(stretches) * roots
     targets = np.flatnonzero(row_steps(stretches.lengths) >= max(reach + AFTER, MOST_OUTPUT_LAGS))
-    lags = min(MOST_OUTPUT_LAGS, max(MOST_REGRESSORS // p, 1), (len(targets) // 4 - INPUT_LAGS * m) // p)
+    count = float(np.sum(roots[targets] ** 2))
+    lags = min(
+        MOST_OUTPUT_LAGS,
+        max(MOST_REGRESSORS // p, 1),
+        (min(int(count), 3 * len(targets)) // 4 - INPUT_LAGS * m) // p,
+    )
     if lags < 1:
         return delays
-    own = np.hstack([np.ones((len(targets), 1)), *(rows[targets - lag, m:] for lag in range(1, lags + 1))])
+    own = np.hstack([roots[targets], *(rows[targets - lag, m:] for lag in range(1, lags + 1))])
     peaks, span = np.full(m, first_lag), np.arange(INPUT_LAGS)
     for _ in range(1 + (m > 1)):  # again, once the other inputs are in their places
         for column in np.flatnonzero(record.source.gain[:m]):
             others = [rows[targets[:, None] - peaks[j] - span, j] for j in range(m) if j != column]
             basis = linalg.orth(np.hstack([own, *others]), 1e-9)
-            errors = _whitened(rows[targets, m:] - basis @ (basis.T @ rows[targets, m:]))
+            errors = _whitened(rows[targets, m:] - basis @ (basis.T @ rows[targets, m:]), count)
             gains = _gains(rows[:, column], targets, basis, errors, reach)[first_lag:]
             if gains.max() < 4 * np.log(reach) + 3 * INPUT_LAGS * p:
                 peaks[column], delays[column] = first_lag, 0
                 continue
             # A periodic input fits as well a whole period later.
             rise = int(np.argmax(gains >= 0.9 * gains.max()))
-            peak = peaks[column] = first_lag + rise + gains[rise : rise + BEFORE].argmax()
+            peak = peaks[column] = first_lag + rise + int(gains[rise : rise + BEFORE].argmax())
             near = np.arange(peak + AFTER, max(peak - BEFORE, first_lag) - 1, -1)
-            onset = near[_paying(rows[targets[:, None] - near, column], basis, errors)]
+            onset = near[_paying(rows[targets[:, None] - near, column], basis, errors, count)]
             delays[column] = max(onset - 1, 0)
     return np.where(np.cumsum(delays) <= MOST_DELAY, delays, 0)
 
 
-def _whitened(errors: Array) -> Array:
-    covariance = with_floor(errors.T @ errors / len(errors), np.ones(errors.shape[1]))
+def _whitened(errors: Array, count: float) -> Array:
+    covariance = with_floor(errors.T @ errors / count, np.ones(errors.shape[1]))
     return divide_by_lower(errors[:, ::-1], cholesky(covariance).T[::-1, ::-1])
 
 
@@ -82,11 +88,11 @@ def _gains(u: Array, targets: Indices, basis: Array, errors: Array, reach: int) 
     return np.einsum("kpi,kip->k", cross, np.linalg.solve(gram, cross.mT))
 
 
-def _paying(columns: Array, basis: Array, errors: Array) -> int:
+def _paying(columns: Array, basis: Array, errors: Array, count: float) -> int:
     """The index of the last of the columns that is worth taking, with all those before it."""
     axes, triangle = np.linalg.qr(columns - basis @ (basis.T @ columns))
     axes = axes * (np.abs(triangle.diagonal()) > 1e-6)
     left = errors - axes @ (axes.T @ errors)
-    noise = np.maximum(np.mean(left**2, axis=0), 1e-9)
+    noise = np.maximum(np.sum(left**2, axis=0) / count, 1e-9)
     gains = ((axes.T @ errors) ** 2 / noise).sum(axis=1)
     return int(np.argmax(np.cumsum(gains - 2 * errors.shape[1] - 4)))

@@ -5,7 +5,7 @@ inputs' own past and the older outputs, which stand in for inputs too old to be 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -87,21 +87,27 @@ def loop_in_rows(record: Record, stretches: Stretches) -> Loop:
     """The same test, and again without each input's jumps: a few set-point steps drown a controller's reactions."""
     m, p, rows = record.inputs, record.outputs, record.rows(stretches)
     lags = lags_for(
-        len(rows), m + p, max(int(np.median(stretches.lengths.repeat(stretches.lengths))) // 2, 1)
+        record.count(stretches),
+        m + p,
+        max(int(np.median(stretches.lengths.repeat(stretches.lengths))) // 2, 1),
     )
     ends = np.flatnonzero(row_steps(stretches.lengths) >= lags)
     windows = np.ones((len(ends), 1 + (lags + 1) * (m + p)))
     windows[:, 1:] = sliding_window_view(rows.ravel(), windows.shape[1] - 1)[(ends - lags) * (m + p)]
-    gram = windows.T @ windows
+    counts = record.peaks(stretches).repeat(stretches.lengths)[ends]
+    weighted = windows * counts[:, None]
+    gram = weighted.T @ windows
     loop, order = loop_in(gram, m, p), _order(lags, m, p)
     past, present = order[: 1 + lags * m], order[-m - p : -p]
     weights = least_squares(gram[np.ix_(past, past)], gram[np.ix_(past, present)])
+    median = partial(np.quantile, q=0.5, axis=0, weights=counts, method="inverted_cdf")
     surprises = windows[:, present] - windows[:, past] @ weights
-    surprises = np.abs(surprises - np.median(surprises, axis=0))
+    surprises = np.abs(surprises - median(surprises))
+    typical = median(surprises)
     for spike, column in product(SPIKES, range(m)):
-        jumps = surprises[:, column] > spike * np.median(surprises[:, column])
+        jumps = surprises[:, column] > spike * typical[column]
         if jumps.any() and not loop.fed_back[column]:
-            loop.fed_back[column] = loop_in(gram - windows[jumps].T @ windows[jumps], m, p).fed_back[column]
+            loop.fed_back[column] = loop_in(gram - weighted[jumps].T @ windows[jumps], m, p).fed_back[column]
     return loop
 
 

@@ -29,10 +29,10 @@ def long_predictor(factor: Factor, feedthrough: bool) -> Predictor:
     width = m + p
     past = len(window) - width
     coefficients = least_squares(window[: past + m * feedthrough].T, window[-p:].T).T[:, :past]
-    reach = np.zeros((i, p, past))
+    blocks = np.zeros((i, p, past))
     for step in range(i):
-        reach[step, :, step * width :] = coefficients[:, : past - step * width]
-    reach = reach.reshape(i * p, past)
+        blocks[step, :, step * width :] = coefficients[:, : past - step * width]
+    reach = blocks.reshape(i * p, past)
     return Predictor(reach @ window[:past], reach @ window[width:], window[past:-p], window[-p:])
 
 

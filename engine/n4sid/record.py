@@ -61,6 +61,10 @@ class Record:
         """The weight of each one's series."""
         return np.ones(len(stretches.rows)) if self.weights is None else self.weights.peaks[stretches.rows]
 
+    def count(self, stretches: Stretches) -> float:
+        """Their rows, by their series' weights."""
+        return float(stretches.lengths @ self.peaks(stretches))
+
     def row_weights(self, stretches: Stretches) -> Array | None:
         return None if self.weights is None else self.weights.rows[stretches.every_row]
 

@@ -58,10 +58,8 @@ def rehearse(setup: Setup, options: N4sidOptions) -> Rehearsal:
     try:
         best = last = training.system(options)
         # Two sound estimates differ on new rows by about this much, at two standard errors.
-        parameters, values = (
-            best.parameters(bool(options.feedthrough), True),
-            setup.held_out.lengths.sum() * len(best.C),
-        )
+        parameters = best.parameters(bool(options.feedthrough), True)
+        values = setup.record.count(setup.held_out) * len(best.C)
         slack = (2 + 4 * np.sqrt(parameters / 3)) / values
         slack = max(slack, SIMULATION_SLACK) if options.focus == "simulation" else slack
         scant = values < AMPLE * parameters
@@ -128,7 +126,7 @@ class Descent:
             system = replace(system, A=A, steady=replace(system.steady, K=K))
         self._largest_pole = max(LARGEST_MOVED_POLE if options.stable else np.inf, spectral_radius(system.A))
         radius = _predictor_radius(system)
-        usual = min(SLOWEST_PREDICTOR, max(1 - MEMORIES / self._stretches.lengths.sum(), 0.5))
+        usual = min(SLOWEST_PREDICTOR, max(1 - MEMORIES / self._record.count(self._stretches), 0.5))
         self._slowest = max(1.0 if self._simulating else usual, (1 + 3 * radius) / 4, radius)
         self._evenness, self._added = iter(EVENNESS), np.zeros((p, p))
         self._point = self._weighted(self._at(system))

@@ -13,7 +13,7 @@ from engine.n4sid.limits import MOST_DELAY, block_rows_to_try, given_delay
 from engine.n4sid.linear import observability, spectral_radius
 from engine.n4sid.options import N4sidOptions
 from engine.n4sid.orders import CLOSE, Judge, Trial, leader, leaders, lowest
-from engine.n4sid.refine import refined, rehearse
+from engine.n4sid.refine import Rehearsal, refined, rehearse
 from engine.n4sid.setup import Setup
 from engine.result import Candidate
 
@@ -148,14 +148,14 @@ class _Search:
         try:
             if asked.refine == "auto" and start.one_step.max() < 1e-10:  # there is no noise to fit
                 return None
-            rehearsal = rehearse(setup, options) if rehearsed else None
-            system = refined(setup, start.system, options, rehearsal and rehearsal.steps)
+            rehearsal = rehearse(setup, options) if rehearsed else Rehearsal(None, None)
+            system = refined(setup, start.system, options, rehearsal.steps)
         except np.linalg.LinAlgError:
             return None
         if system is start.system and asked.refine == "auto":
             return None
         trial = self._judge.trial(setup, options, system)
-        return trial and replace(trial, rehearsed=rehearsal and rehearsal.system)
+        return trial and replace(trial, rehearsed=rehearsal.system)
 
     def _work(self, trial: Trial) -> float:
         (p, d), m = trial.system.C.shape, trial.setup.record.inputs
@@ -169,7 +169,7 @@ class _Search:
         ):
             return found
         best = first = leader(found)
-        for column in np.flatnonzero(self._guess) if first.states else ():
+        for column in np.flatnonzero(self._guess).tolist() if first.states else ():
             for step in -1, 1:
                 before = best
                 for _ in range(NUDGES):
@@ -232,11 +232,17 @@ class _Search:
 
     def _settles(self, trial: Trial) -> bool:
         """Whether it forgets its state many times over in the record, so that its simulation errors mean something."""
-        return (1 - spectral_radius(trial.system.A)) * trial.setup.sample.lengths.sum() > SETTLINGS
+        return (1 - spectral_radius(trial.system.A)) * trial.setup.record.count(
+            trial.setup.sample
+        ) > SETTLINGS
 
     def _walks(self, trial: Trial) -> bool:
         """Whether the disturbance may be a random walk: a likelihood-ratio test against one that fades."""
-        rows, p, system = int(self._judge.rows(trial.setup).lengths.sum()), len(trial.one_step), trial.system
+        rows, p, system = (
+            trial.setup.record.count(self._judge.rows(trial.setup)),
+            len(trial.one_step),
+            trial.system,
+        )
         chance = 2 + 3 * p + 7.5 * np.sqrt(p)  # about the 99% point of p Dickey-Fuller statistics
         for fadings in 8, 25:
             A = system.A.copy()
@@ -251,5 +257,5 @@ class _Search:
         system, loop = trial.system, self._loop
         response = observability(system.A, system.C, RESPONSE_STEPS).sum(axis=0) @ system.B
         shown = loop.same_step[:, loop.fed_back]
-        strong = np.abs(shown) > 3 / np.sqrt(trial.setup.sample.lengths.sum())
+        strong = np.abs(shown) > 3 / np.sqrt(trial.setup.record.count(trial.setup.sample))
         return bool(np.sum(strong * shown * np.abs(shown) * np.sign(response[:, loop.fed_back])) >= 0)

@@ -24,6 +24,7 @@ SAMPLE_ROWS = 1 << 14  # a longer record is scored on pieces spread along it
 SAMPLE_PIECE = 1 << 12
 PARTS = 4  # one of which is held out
 FEWEST_HELD_OUT = 15
+SHORT_SERIES = 60  # steps, below which whole series are held out and not their ends
 FREE_START = 1e4  # widens the prior on a first state until it has no say
 
 
@@ -83,7 +84,7 @@ class Setup:
     def _split(self) -> tuple[Stretches, Stretches, Stretches]:
         """The sample's rows to fit and to hold out, and those that lead up to the latter."""
         sample = self.record.in_order(self.sample)
-        if 2 * PARTS * sample.lengths.max() <= sample.lengths.sum():
+        if sample.lengths.max() < SHORT_SERIES and len(sample.lengths) >= 2 * PARTS:
             held = np.arange(len(sample.lengths)) % PARTS == PARTS - 1
             return sample.take(~held), sample.take(held), sample.take(slice(0))
         # The same rows are held out whatever the delay.
@@ -98,7 +99,7 @@ class Setup:
 
     def training(self, block_rows: int) -> "Setup | None":
         """Without the held-out rows. None where either part is too small."""
-        enough = self.held_out.lengths.sum() >= FEWEST_HELD_OUT and self._training.holds(block_rows)
+        enough = self.record.count(self.held_out) >= FEWEST_HELD_OUT and self._training.holds(block_rows)
         return self._training if enough else None
 
     @cached_property

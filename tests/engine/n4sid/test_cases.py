@@ -205,7 +205,7 @@ def test_feedback_is_noticed_and_the_advice_works():
         u[step] = 0.5 * reference - 0.6 * y[step]
         x = 0.9 * x + u[step] + 0.5 * noise
     assert "'u1' seems to react" in message(n4sid(y, u), "feedback")
-    mended = n4sid(y, u, refine=True, feedthrough=False, states=1)
+    mended = n4sid(y, u, refine=True, feedthrough=False, states=1, tolerance=1e-9)
 
     def armax_errors(v):
         return signal.lfilter(
