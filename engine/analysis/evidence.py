@@ -64,7 +64,7 @@ class Evidence:
         return self.prepared.y.spread[:, None] / self.spread[self.columns[0]]
 
     def time(self, step: int) -> str | float | None:
-        return self.model.timeline and self.model.timeline.time(step)
+        return None if self.model.timeline is None else self.model.timeline.time(step)
 
     def rows(self, most: int | None = None) -> Transitions:
         model, data = self.model, self.data

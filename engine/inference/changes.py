@@ -50,7 +50,8 @@ def find_changes(
     """The changes of dynamics, and the shifts of level alone. `intervals` (M,) are uneven sampling times."""
     if len(data.y) < _needed(data):
         return [], []
-    changes, shifts = [], []
+    changes: list[Cut] = []
+    shifts: list[Cut] = []
     bounds = [0, len(data.y)] if intervals is None else _alike_sampling(data, np.log(intervals))
     for first, stop in pairwise(bounds):
         if stop - first >= _needed(data):

@@ -10,6 +10,7 @@ instruments there are twice the first centring less the second, which is the hal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -38,8 +39,8 @@ class Estimates:
     def margin(self, level: float) -> Array:
         return self.error * special.stdtrit(self.degrees, (1 + level) / 2)
 
-    def __getitem__(self, index: object) -> "Estimates":
-        return Estimates(*(part[index] for part in (self.weight, self.error, self.degrees)))  # type: ignore[index]
+    def __getitem__(self, index: Any) -> "Estimates":
+        return Estimates(*(part[index] for part in (self.weight, self.error, self.degrees)))
 
     def __sub__(self, other: "Estimates") -> "Estimates":
         """Of two independent samples, with Welch's degrees of freedom."""
@@ -58,7 +59,8 @@ def estimate(
 ) -> tuple[Estimates, dict[tuple[int, int], Estimates]]:
     """(n, m) the weights, and for each one that `jumps`, its value in each stretch. Levels move at `shifts`."""
     jumps, shape = jumps or {}, (data.y.shape[1], data.z.shape[1])
-    found, stretches = np.stack([np.zeros(shape), np.full(shape, np.inf), np.ones(shape)]), {}
+    found = np.stack([np.zeros(shape), np.full(shape, np.inf), np.ones(shape)])
+    stretches: dict[tuple[int, int], Estimates] = {}
     for rows, equations in _by_rows(data):
         if len(rows.y) < FEWEST_ROWS:
             continue
@@ -165,8 +167,9 @@ class _Design:
         if self.wide:
             chosen, w = self._selection
             own = [i, *cuts]  # a variable's memory is always allowed for
-            kept = np.union1d(np.flatnonzero(chosen[i]), own)
-            z, v = self.z[:, kept], w[:, kept] @ inverse(self.z[:, kept].T @ w[:, kept])
+            kept: Indices = np.union1d(np.flatnonzero(chosen[i]), own)
+            z: Array = self.z[:, kept]
+            v: Array = w[:, kept] @ inverse(self.z[:, kept].T @ w[:, kept])
         else:
             kept, z, v = np.arange(m), self.z, self.influence
         if more.shape[1]:

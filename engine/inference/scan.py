@@ -220,7 +220,7 @@ class Stretch:
         score, known = (np.append(0, np.cumsum(each))[edges] for each in (scores, information))
         known += 1e-300
 
-        def gains(other: int) -> Array:
+        def gains(other: int | np.integer) -> Array:
             share = (known - known[other]) / known[-1]
             gain = (score - score[other] - share * score[-1]) ** 2 / known[-1]
             gain /= np.maximum(np.abs(share) * (1 - np.abs(share)), 1e-9)
@@ -247,7 +247,7 @@ class Stretch:
         inside = np.zeros(self.size, dtype=bool)
         inside[first:stop] = True
         for side in inside, ~inside:
-            count = max(np.count_nonzero(counted & side), 1)
+            count = max(int(np.count_nonzero(counted & side)), 1)
             local, rows = local + noise[side].sum() / count * squares[side].sum(), min(rows, count)
         variance = max(steady, local, squares @ noise, squares @ errors**2 / _CARRIED, 1e-12 * size)
         variance *= _lasting(self._memory(left[:, None]) * self._memory(contrast[:, None]))
