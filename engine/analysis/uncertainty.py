@@ -20,7 +20,7 @@ from engine.analysis.sampling import evenly
 from engine.data.series import Array, Data, read_only, row_offsets, row_steps
 from engine.data.stretches import Stretches
 from engine.models import Experiment, StateSpaceModel, dense_noise, mean_at
-from engine.n4sid.linear import observability
+from engine.n4sid.linear import observability, spectral_radius
 from engine.n4sid.record import complete_runs
 from engine.n4sid.riccati import steady_filter
 from engine.n4sid.system import with_floor
@@ -137,9 +137,21 @@ def _narrow(
         raise np.linalg.LinAlgError("too many parameters")
     ensure_room(10 * free.size**2, 0, limit, "Fit fewer `states`.")
     centre = innovation_form(model)
-    predictor, root, runs, rows = _runs(
-        centre, experiment, max(int(_MOST_WORK / p / free[:d].size ** 2), 200)
-    )
+    changes, bias = _changes(centre, experiment, free, with_noise)
+    # The errors' colour sets the information, so it is worked out again at the likeliest K.
+    gain = centre.K - bias["K"]
+    if bias["K"].any() and spectral_radius(centre.A - gain @ centre.C) < 1:
+        changes, further = _changes(replace(centre, K=gain), experiment, free, with_noise)
+        bias = {**further, "K": bias["K"] + further["K"]}
+    return centre, changes if len(changes) <= MOST_DIRECTIONS else list(_mixed(changes)), bias
+
+
+def _changes(
+    model: StateSpaceModel, experiment: Experiment, free: np.ndarray, with_noise: bool
+) -> tuple[list[Change], Change]:
+    """Independent changes of one standard error each, and the Newton step back from the likeliest model."""
+    p, d = model.C.shape
+    predictor, root, runs, rows = _runs(model, experiment, max(int(_MOST_WORK / p / free[:d].size ** 2), 200))
     prior = 100 * np.linalg.cholesky(with_floor(model.initial_covariance, np.ones(d)))
     equations = normal_equations(predictor, runs, free, prior)
     if not np.isfinite(equations.matrix).all():
@@ -155,12 +167,12 @@ def _narrow(
     whole = experiment.y is not None and share > 0.5  # in a small sample, the step would be the sample's own
     steps.append(whole * spread @ (spread.T @ equations.gradient))
     changes = [moved_by(equations.as_parameters(step), root) for step in steps]
-    names = [name for name in "ABCDK" if getattr(centre, name) is not None]
+    names = [name for name in "ABCDK" if getattr(model, name) is not None]
     *changes, bias = ({name: change[name] for name in names} for change in changes)
     for i, j in zip(*np.tril_indices(p * with_noise), strict=True):
         half = np.outer(root[:, i], root[:, j]) * np.sqrt(share / rows / (1 + (i == j)))
         changes.append({"R": half + half.T})
-    return centre, changes if len(changes) <= MOST_DIRECTIONS else list(_mixed(changes)), bias
+    return changes, bias
 
 
 def _mixed(changes: list[Change]) -> Iterator[Change]:
