@@ -28,6 +28,10 @@ def add_flag(group: Any, name: str, schema: Schema, flag: str | None = None, req
         "--" + (flag or name).removesuffix("_").replace("_", "-"),
         described(schema).replace("%", "%%"),
     )
+    if "boolean" in types and len(types) > 1:  # true, false or a word: the plain switches work too
+        how |= {"nargs": "?", "const": True}
+        hidden = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
+        group.add_argument("--no" + spelt[1:], dest=name, action="store_false", **hidden)
     group.add_argument(spelt, dest=name, default=argparse.SUPPRESS, help=text, required=required, **how)
 
 
