@@ -93,6 +93,9 @@ def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
         gain = held_out_gain(y - factors @ (factors.T @ np.nan_to_num(y)), data.lengths, lags)[0]
         if not _NONE < gain < _PLAIN or len(data.variables) > _CHANNELS:
             return gain > (_NONE + _PLAIN) / 2
+    seasons = () if data.axis is None else data.axis.seasons
+    if any(_follow_season(y, data.lengths, season) for season in seasons if season in lags):
+        return True
     training = _first_rows(data, 3 * len(data.y) // 4)
     model = pure(replace(prepared, data=training, weights=None))
     errors = data.y - baseline(model, data) - filter_states(model, data).predicted.means @ model.C.T
@@ -106,6 +109,16 @@ def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
     alone = gain_of(by_states, by_memory, np.isfinite(own).sum(axis=0))
     gains = held_out_gain(errors, data.lengths, lags), alone
     return any(gain > _NONE and nats > _BEYOND_CHANCE for gain, nats in gains)
+
+
+def _follow_season(y: Array, lengths: Indices, season: int) -> bool:
+    """Whether half the columns are far more like themselves a season ago than half a season ago.
+
+    States would spend two of their number on each harmonic of it.
+    """
+    rows = np.flatnonzero(row_steps(lengths) >= season)
+    whole, half = (np.nansum(y[rows] * y[rows - lag], axis=0) for lag in (season, season // 2))
+    return bool(np.mean(whole - np.maximum(half, 0) > np.nansum(y[rows] ** 2, axis=0) / 2) >= 0.5)
 
 
 def _first_rows(data: Data, rows: int) -> Data:

@@ -25,6 +25,8 @@ from engine.validate.splits import Split, own_split
 
 # A filter forgets what lies further back than this, so a long record is not filtered from its beginning.
 _HISTORY = 2000
+# Very many channels locate the state at once, and the baselines look back less than this.
+_HISTORY_CELLS, _LEAST_HISTORY = 1_000_000, 32
 _BASELINES = {
     "mean": "the mean",
     "last_value": "the last value",
@@ -87,7 +89,9 @@ def scored_on(fit: Fit[Any], split: Split) -> Fit[Any]:
 @np.errstate(all="ignore")
 def _judge(model: Model, split: Split, until: int) -> tuple[Validation, dict[int, Array]]:
     """The validation, and the calibration's squares over the held-out steps before `until`."""
-    history = _HISTORY + (model.layout.reach if isinstance(model, TimeVariantModel) else 0)
+    history = min(_HISTORY, max(_HISTORY_CELLS // len(model.variables), _LEAST_HISTORY))
+    history += model.preparation.lead if model.preparation else 0
+    history += model.layout.reach if isinstance(model, TimeVariantModel) else 0
     origin = max(split.start - history, 0)
     applied = Applied(model, split.tested.from_step(origin) if origin else split.tested, origin)
     wanted, squares = row_steps(applied.data.lengths) + origin < until, {}

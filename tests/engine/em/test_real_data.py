@@ -40,5 +40,5 @@ def test_economic_panels_fit_with_their_gaps(shared_data, file):
 @pytest.mark.parametrize("file", ["ice_cream_heater.csv", "frbny_2016-06-29.xls"])
 def test_the_defaults_converge_soon_on_short_and_seasonal_records(shared_data, file):
     y = read(shared_data / file, ReadOptions(), ReadLimits()).series
-    found = engine.fit(y, method="em", calibrate=False).diagnostics
-    assert found.converged and found.iterations < 100
+    found = engine.fit(y, method="em", calibrate=False)
+    assert found.options.memory and found.diagnostics.converged and found.diagnostics.iterations < 100
