@@ -64,8 +64,10 @@ def test_persons_are_compared_and_modelled(http, fit):
     each = np.load(io.BytesIO(study(http, fit, "each", format="npz").content))
     assert each["units"].tolist() == [str(100 + person) for person in range(12)]
     assert each["A"][:, 1, 0].reshape(2, 6).mean(axis=1) == pytest.approx([0, -0.5], abs=0.12)
-    drawn = study(http, fit, "bootstrap", draws=5).json()
-    assert drawn["sample"] == "12 values of 'id'" and drawn["items"][0]["upper"] < 0
+    # A bootstrap repeats the fit, and `lds` gives persons their own levels only if asked.
+    drawn = study(http, fit_of(http, diary(), unit="id", center="series"), "bootstrap", draws=20).json()
+    assert drawn["sample"] == "12 values of 'id'" and drawn["items"][0]["from"] == "stress"
+    assert drawn["items"][0]["upper"] < 0
 
 
 def test_refusals_say_what_is_there_and_what_is_needed(http, fit):
