@@ -223,7 +223,9 @@ def _of_states(
     applied = apply(model, data, origin=origin)
     units = units_of(applied.observed, options.unit)
     require_units(units, options.unit)
-    found = entries(*applied.inner, units)
+    inner, prepared = applied.inner
+    assert isinstance(inner, StateSpaceModel)
+    found = entries(inner, prepared, units)
     names, d = state_names(model), len(model.A)
     pairs = np.nonzero(np.ones((d, d)) - (not diagonal) * np.eye(d))
     weight, margin, p, stability = (

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from engine.data.series import Array
+from engine.data.series import Array, Indices
 from engine.inference.selection import selected, unexplained
 from engine.inference.transitions import Transitions, centred, halves, totals
 
