@@ -28,7 +28,8 @@ def load(name: str) -> np.ndarray:
 def held_out_errors(x: np.ndarray, method: str = "st-lds", **options: object) -> dict[str, float]:
     """One-step RMSE on every fourth series, standardised and centred by step, of the defaults and three rivals.
 
-    All are scored on the cells whose previous value is known. The rivals take a missing regressor at its mean.
+    All are scored on the cells whose previous value is known, from the first step that the fit predicts.
+    The rivals take a missing regressor at its mean.
     """
     held_out, training = x[3::4], np.delete(x, np.s_[3::4], axis=0)
     fit = engine.fit(training, method=method, **options)
@@ -43,6 +44,7 @@ def held_out_errors(x: np.ndarray, method: str = "st-lds", **options: object) ->
         "last value": before,
     }
     scored = ~np.isnan(new[:, 1:] + new[:, :-1])
+    scored[:, : engine.score(fit, held_out[:1], horizons=[]).skipped_steps - 1] = False
     return {name: float(np.sqrt(np.mean((p - new[:, 1:])[scored] ** 2))) for name, p in predictions.items()}
 
 

@@ -129,27 +129,36 @@ def _likelihood(z: Array, log_slopes: Array, steps: Indices) -> tuple[Array, Arr
 
 
 def _wanders(z: Array, steps: Indices) -> np.ndarray:
-    """Whether each row of z keeps a unit root that no single shift of its level explains."""
-    z = z - np.nanmean(z, axis=1, keepdims=True)
-    # A season or noise that fills each change is better met in levels. Most columns stop at this cheap test.
-    found = np.nansum(np.diff(z) ** 2, axis=1) < 2 * (1 - _SMOOTH) * np.nansum(z**2, axis=1)
-    if len(doubted := np.flatnonzero(found)):
-        z = z[doubted]
-        statistic, pull = _dickey_fuller(z, steps)
-        sums, before = np.nancumsum(z, axis=1), np.cumsum(~np.isnan(z), axis=1)
-        shift = np.argmax(np.nan_to_num(sums**2 / (before * (before[:, -1:] - before)), posinf=0), axis=1)
-        early = np.arange(z.shape[1]) <= shift[:, None]
-        means = (np.nanmean(np.where(side, z, np.nan), axis=1, keepdims=True) for side in (early, ~early))
-        shifted = _dickey_fuller(z - np.where(early, *means), steps)[0]
-        stands = (statistic > _UNIT_ROOT) & (pull > _PERSISTENT - 1) & (shifted > _UNIT_ROOT_WITH_SHIFT)
-        # Many lags can explain a season away, and leave what little wanders. One lag sees the swings return.
-        stands &= _dickey_fuller(z, steps, most=1)[0] > _SWINGS
-        # Columns that each lean towards returning can show together what none shows alone.
-        if np.sum(statistic[stands] - _TYPICAL) < -2 * _SCATTER * np.sqrt(stands.sum()):
-            stands &= statistic > _TYPICAL
-        # A trend that slows can pass for a return to a mean.
-        found[doubted] = stands | (_trends(z, steps) & np.isfinite(statistic))
+    """Whether each row of z trends, or keeps a unit root. Each test sees only the rows that cheaper ones left."""
+    found, z = np.zeros(len(z), dtype=bool), z - np.nanmean(z, axis=1, keepdims=True)
+    # A season or noise that fills each change is better met in levels.
+    left = np.flatnonzero(np.nansum(np.diff(z) ** 2, axis=1) < 2 * (1 - _SMOOTH) * np.nansum(z**2, axis=1))
+    if not len(left):
+        return found
+    # Many lags can explain a season away, and leave what little wanders. One lag sees the swings return.
+    stands, trends = _dickey_fuller(z[left], steps, most=1)[0] > _SWINGS, _trends(z[left], steps)
+    left, stands, trends = (each[stands | trends] for each in (left, stands, trends))
+    if not len(left):
+        return found
+    statistic, pull = _dickey_fuller(z[left], steps)
+    stands &= (statistic > _UNIT_ROOT) & (pull > _PERSISTENT - 1)
+    if stands.any():
+        stands[stands] = _dickey_fuller(_without_shift(z[left[stands]]), steps)[0] > _UNIT_ROOT_WITH_SHIFT
+    # Columns that each lean towards returning can show together what none shows alone.
+    if np.sum(statistic[stands] - _TYPICAL) < -2 * _SCATTER * np.sqrt(stands.sum()):
+        stands &= statistic > _TYPICAL
+    # A trend that slows can pass for a return to a mean.
+    found[left] = stands | (trends & np.isfinite(statistic))
     return found
+
+
+def _without_shift(z: Array) -> Array:
+    """Each centred row, less its means on the two sides of its likeliest shift of level."""
+    sums, before = np.nancumsum(z, axis=1), np.cumsum(~np.isnan(z), axis=1)
+    shift = np.argmax(np.nan_to_num(sums**2 / (before * (before[:, -1:] - before)), posinf=0), axis=1)
+    early = np.arange(z.shape[1]) <= shift[:, None]
+    means = (np.nanmean(np.where(side, z, np.nan), axis=1, keepdims=True) for side in (early, ~early))
+    return z - np.where(early, *means)
 
 
 def _trends(z: Array, steps: Indices) -> np.ndarray:
