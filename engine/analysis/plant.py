@@ -111,7 +111,7 @@ def frequency_response(
     order, whole_grid = np.argsort(grid), transfer.at(grid)
     angles, response = np.empty(whole_grid.shape), whole_grid[: len(asked)]
     angles[order] = np.unwrap(np.nan_to_num(np.angle(whole_grid[order])), axis=0)
-    phase = np.degrees(angles[: len(asked)]) - 360 * cycles[:, None, None] * plant.delay
+    phase = np.degrees(angles[: len(asked)]) - 360 * cycles[:, None, None] * plant.delay.astype(float)
     magnitude, direction = np.abs(response), np.exp(-1j * np.angle(response))
 
     def along_and_across(moved: Transfer) -> Array:
