@@ -155,11 +155,11 @@ def _from_rows(
     model, data = applied.inner
     steps, n = row_steps(data.lengths), len(model.variables)
     y, u = data.y - mean_at(model.mean, steps), data.u - (0 if model.input_mean is None else model.input_mean)
-    responses, y = y, _latest_known(y, spacings(data), steps)
+    held = _latest_known(y, spacings(data), steps)
     own = model.own_weights[question.targets] if isinstance(model, TimeVariantModel) else None
     layout = model.layout if isinstance(model, TimeVariantModel) else Lags(0, given=0)
     if question.controls is None:
-        patchy = np.append(np.isnan(y).sum(axis=0), data.missing_u) > len(y) / 2
+        patchy = np.append(np.isnan(held).sum(axis=0), data.missing_u) > len(y) / 2
         patchy[question.sources] = patchy[question.targets] = False
         if patchy.any():
             question = replace(question, controls=np.flatnonzero(~patchy))
@@ -177,8 +177,8 @@ def _from_rows(
         rows = np.flatnonzero((steps >= asked.given) & (steps > first) & (steps <= end))
         moments, met = np.zeros((width, width)), np.zeros(data.steps, dtype=bool)
         for block in np.array_split(rows, 1 + len(rows) * n * (order + len(asked.own)) // _BLOCK_CELLS):
-            z, past = asked.regressors(y, u, block, steps[block])
-            targets = responses[block][:, question.targets]
+            z, past = asked.regressors(held, u, block, steps[block])
+            targets = y[block][:, question.targets]
             if own is not None and own.size:
                 targets = targets - np.where(own.T != 0, past[:, :, question.targets] * own.T, 0).sum(axis=1)
             v = np.hstack([z[:, columns], np.ones((len(block), 1)), targets])
