@@ -119,9 +119,12 @@ def _judge(model: Model, split: Split, until: int) -> tuple[Validation, dict[int
 
 
 def _steady_until(fit: Fit[Any], split: Split) -> int:
-    """Past a change that the fit follows and the refit never saw, the refit's errors say nothing of the fit's."""
+    """A change that the fit follows and the refit never saw leaves no held-out error that speaks for the fit.
+
+    Those after it are the refit's own fault, and those before it belong to dynamics that have ended.
+    """
     changes = fit.diagnostics.change_points if split.start and len(fit.model.A) > 1 else None
-    return min((each.step for each in changes or () if each.step >= split.start), default=split.tested.steps)
+    return 0 if any(each.step >= split.start for each in changes or ()) else split.tested.steps
 
 
 def _reported(fit: Fit[Any], validation: Validation) -> Fit[Any]:
