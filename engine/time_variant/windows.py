@@ -18,7 +18,7 @@ from engine.time_variant.tuning import TIE, Trial, screen
 
 # A large fit tries narrower windows only while the last narrowing gained this many nats for each cell,
 # or least squares would.
-_WORTHWHILE = 0.025
+_WORTHWHILE = 0.005
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,14 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
     options, folds = winner.options, fold_count(winner.sample.design)
     contests = [_Contest(each, folds, noise, monitor) for each in entrants]
     if options.window != "auto":
-        plain, longer = (each.best(1) for each in contests)
-        return entrants[longer.lead_over(plain) > TIE], 1
+        shorter, longer = (each.best(1) for each in contests)
+        return entrants[longer.lead_over(shorter) > TIE], 1
     size, pooled = count, contests[-1].best(count)
     best, near = pooled, pooled.penalty.weight if pooled.nonzeros else None
     cells = contests[-1].folds.rows * len(pooled.variances)
     plain: tuple[Entrant, int, Trial] | None = None
+    # Lasting changes join windows of themselves, so once any windows win they take the narrowest.
+    lasting = options.decays[0] == "step"
     for contest in contests:
         last, gain = pooled, np.inf
         for narrower in contest.sizes():
@@ -79,13 +81,15 @@ def by_held_out_rows(entrants: list[Entrant], noise: Noise, monitor: Monitor) ->
                 contest.folds.by_series or lead + 2 * contest.gain_on_the_future(narrower, last, pooled) > TIE
             ):
                 winner, size, best = contest.entrant, narrower, last
+                if lasting:
+                    break
     # In a panel, lasting changes cost nothing where there are none, so a tie leaves each step its matrix.
-    by_step = winner.sample.design.window == 1 and options.decays[0] == "step" and contests[-1].sizes() == [1]
+    by_step = winner.sample.design.window == 1 and lasting and contests[-1].sizes() == [1]
     if size == count and by_step and pooled.lead_over(last) <= TIE:
         return winner, 1
     if size < count and plain and best.lead_over(plain[2]) <= TIE:
         winner, size, best = plain
-    return replace(winner, near=best.penalty.weight), size
+    return replace(winner, near=best.penalty.weight), 1 if lasting and size < count else size
 
 
 class _Contest:
