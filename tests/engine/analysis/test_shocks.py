@@ -80,7 +80,7 @@ def test_bands_cover_the_truth(options):
 def test_bands_of_many_channels_cover_the_truth():
     model, asked, inside = state_space(2, p=14), {"horizon": 4, "orthogonal": True}, []
     truth = engine.impulse_response(model, **asked).response
-    for y in engine.simulate(model, steps=200, series=12).values:
+    for y in engine.simulate(model, steps=200, series=40).values:
         found = engine.impulse_response(engine.fit(y, method="em", states=2, lambda_=0.0), level=0.9, **asked)
         inside.append(((found.lower <= truth) & (truth <= found.upper))[found.lower < found.upper])
     assert 0.85 < np.mean(inside) < 0.95
