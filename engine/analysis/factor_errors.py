@@ -34,14 +34,14 @@ def factor_errors(
     slowest = 1 - 2 / (rows + 3)
     damped = A * slowest / max(np.abs(np.linalg.eigvals(A)).max(), slowest)
     by_state = inverse_root(rows * linalg.solve_discrete_lyapunov(damped, predicted - filtered))
-    shocks, root = lower_root(predicted), lower_root(Q)
+    shocks = lower_root(predicted + filtered)  # both sides of the states' equation are uncertain
     own = r + np.einsum("ij,ij->i", C @ filtered, C)
     total = np.zeros_like(centre := statistic(model))
     for _ in range(_DIRECTIONS):
         of_A, of_C = (
             _STEP * random.standard_normal((size, by_state.shape[1])) @ by_state.T for size in (d, p)
         )
-        half = _STEP * root @ random.standard_normal((d, d)) @ root.T / np.sqrt(2 * rows)
+        half = _STEP * shocks @ random.standard_normal((d, d)) @ shocks.T / np.sqrt(2 * rows)
         # The penalty has pulled each entry of A towards 0: with its full weight, or with some of it if all the way.
         pull = np.where(A != 0, np.sign(A) * random.choice([-1, 1]), random.uniform(-1, 1, A.shape))
         shrunk = (
@@ -57,7 +57,9 @@ def factor_errors(
             A=A + shocks @ of_A + shrunk,
             C=C + np.sqrt(own)[:, None] * of_C,
             Q=Q + half + half.T,
-            R=sparse.diags_array(r * np.exp(_STEP * random.standard_normal(p) * np.sqrt(2 / rows))),
+            R=sparse.diags_array(
+                r * np.exp(_STEP * random.standard_normal(p) * np.sqrt(2 / rows) * np.fmin(own / r, 10))
+            ),
         )
         total += (statistic(moved) - centre) ** 2
     return np.sqrt(total / _DIRECTIONS) / _STEP
