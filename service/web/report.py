@@ -9,12 +9,10 @@ from typing import Any
 import orjson
 
 from engine import InputError
-from service.usage.fitted import DatasetFacts, Fitted, plain
+from service.usage.fitted import Fitted
 from service.web.assets import STATIC, hash_source, policy
+from service.web.embedded import embedded
 
-MOST_VARIABLES = 24  # whose predictions are embedded
-MOST_STEPS = 2000
-DRAWN = {"kind", "variables", "inputs", "scale", "starts", "parameters", "A", "Delta", "B", "C", "D"}
 STYLES = ("base.css", "forms.css", "views.css")
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
@@ -22,7 +20,7 @@ _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 def report_html(fit: Fitted) -> str:
     if (facts := fit.facts) is None:
         raise InputError("A report needs the data that were fitted. Give them to `load`.")
-    data, about = _plotted(fit, facts), facts.shape
+    data, about = embedded(fit, facts), facts.shape
     title = f"{data['result']['options']['method']} on {facts.name}"
     modules = _modules("report.js", {})
     import_map = _script_json({"imports": modules})
@@ -43,19 +41,6 @@ def report_html(fit: Fitted) -> str:
 <script type="module" src="{modules["report.js"]}"></script>
 </html>
 """
-
-
-def _plotted(fit: Fitted, facts: DatasetFacts) -> dict[str, Any]:
-    """What report.js draws: the result, and the first series' predictions and states."""
-    result = plain(fit.fetch())
-    result["model"] = {name: value for name, value in result["model"].items() if name in DRAWN}
-    variables = result["model"]["variables"][:MOST_VARIABLES]
-    first = {"series": 0, "max_steps": MOST_STEPS}
-    prediction = fit.apply("predict", variables=variables, **first)
-    latent = result["model"]["kind"] == "state-space"
-    smoothed = fit.apply("smooth", variables=variables[:1], **first) if latent else None
-    layout = {name: facts.layout.get(name) for name in ("align", "times")}
-    return {"layout": layout, "result": result, "prediction": prediction, "smoothed": smoothed}
 
 
 def _modules(name: str, found: dict[str, str]) -> dict[str, str]:

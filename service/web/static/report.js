@@ -1,17 +1,19 @@
-// Draws the command line's HTML report from the data embedded in it.
+// Draws the offline report from the data embedded in it.
 
-import { fill, heading, stack } from "./lib/dom.js";
+import { fill, heading, note, stack } from "./lib/dom.js";
 import { resultView } from "./views/result.js";
 
-const { title, about, layout, result, prediction, smoothed } = JSON.parse(document.getElementById("data").textContent);
+const { title, about, omitted, stem, dataset, variables, result, replies } = JSON.parse(document.getElementById("data").textContent);
 
-const source = {
-  series: 1,
-  layout,
-  variables: prediction.variables,
-  matrices: async () => result.model,
-  predict: async () => prediction,
-  smooth: async () => smoothed,
-};
+/** The embedded reply whose `when` agrees with what is asked. */
+async function ask(route, given = {}) {
+  const agrees = ({ when }) => Object.entries(when).every(([name, value]) => (given[name] ?? null) === value);
+  const { reply, error } = replies.find((entry) => entry.route === route && agrees(entry)) ?? {};
+  if (reply) return reply;
+  throw new Error(error ?? `This is too large or too slow for a report. Use \`${route}\` in Python or the shell, or the web page.`);
+}
 
-fill(document.getElementById("report"), stack(heading(title, about), resultView(result, source)));
+const model = async () => result.model;
+const source = { live: false, stem, dataset, variables, ask, model, matrices: model, stamps: () => ask("predict") };
+
+fill(document.getElementById("report"), stack(heading(title, about), note(omitted), resultView(result, source)));

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from service.client import Client
+
 # Without these, Chromium calls on its makers' hosts at every start.
 OFFLINE = [
     "--disable-gpu",
@@ -17,12 +19,23 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("the web page's tests need `chromium` on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+    return playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def client(server_url):
+    with Client(server_url) as client:
+        yield client
 
 
 @pytest.fixture
@@ -35,7 +48,9 @@ def errors():
 
 @pytest.fixture
 def page(browser, errors):
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    # Firefox cannot emulate these, so each is left as the browser has it.
+    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+    with browser.new_context(viewport={"width": 1280, "height": 900}, **media) as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))

@@ -1,231 +1,191 @@
-"""The web page and the HTML report, in headless Chromium."""
+"""The views of a result, each against the API's own numbers."""
 
 import json
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
-import pytest
+import pandas as pd
+from numpy.testing import assert_allclose
 from playwright.sync_api import expect
 
-from service.cli import main
-from service.client import Client
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-MARKUP = "<img src=x onerror=alert(1)>"
-LINK = "<a href='x'>it's</a>"  # Plotly would draw this tag, and a shell would end a quotation here
-
-
-@pytest.fixture(scope="module")
-def client(server_url):
-    with Client(server_url) as client:
-        yield client
-
-
-@pytest.fixture
-def hostile(tmp_path):
-    file = tmp_path / f"{MARKUP}.csv"
-    file.write_text((EXAMPLES / "plant.csv").read_text().replace("flow", MARKUP).replace("level", LINK))
-    return file
+from tests.service.web.using import (
+    EXAMPLES,
+    answer,
+    choose,
+    enter,
+    field,
+    fit,
+    plot,
+    pointed_at,
+    press,
+    saved_csv,
+    tab,
+    traces,
+    unfold,
+)
 
 
-def upload(page, url, file):
-    page.goto(url)
-    page.locator("input[type=file]").set_input_files(file)
-
-
-def fit(page, method, **options):
-    page.locator(f"input[value={method}]").check()
-    for name, value in options.items():
-        field = page.get_by_label(name, exact=True)
-        for entry in value if isinstance(value, list) else [value]:
-            field.fill(entry)
-            if isinstance(value, list):
-                field.press("Enter")
-    page.get_by_role("button", name="Fit", exact=True).press("Enter")
-    expect(page.get_by_text("Log-likelihood")).to_be_visible()
-    return page.url.rsplit("/", 1)[-1]
-
-
-def plot(page, label):
-    found = page.get_by_role("figure", name=re.compile(f"^{label}")).locator(".js-plotly-plot").first
-    found.scroll_into_view_if_needed()
-    return found
-
-
-def traces(page, label):
-    """What Plotly was given for a figure, once the page has painted what it had waiting."""
-    return plot(page, label).evaluate(
-        """async (plot) => {
-            for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
-            return plot.data.map(({name, x, y, z}) => ({name, x, y, z}));
-        }"""
-    )
-
-
-def test_from_an_upload_to_the_heat_map(page, server_url, client):
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
-    upload(page, server_url, EXAMPLES / "plant.csv")
-    expect(page.get_by_text("40 series · 24 steps · 5 variables")).to_be_visible()
+def test_from_an_upload_to_the_dynamics_and_the_network(page, server_url, client):
+    page.goto(server_url)
+    choose(page, EXAMPLES / "plant.csv")
     assert traces(page, "flow")[0]["y"][:2] == [30.189, 30.656]
+    made = client.get_fit(fit(page, "st-lds"))
+    gain = 100 * (1 - made.diagnostics.validation.relative_error)
+    expect(answer(page)).to_contain_text(f"{gain:.2g}% less error than")
+    expect(answer(page)).to_contain_text(made.diagnostics.validation.held_out)
 
-    model = client.get_fit(fit(page, "st-lds")).model
-    A, scale = model.A.toarray(), model.scale
+    A, scale = made.model.A.toarray(), made.model.scale
     expect(page.get_by_text("Transition matrix A, step 12")).to_be_visible()
-    [drawn] = traces(page, "Transition matrix A")
-    assert drawn["x"] == drawn["y"] == model.variables
-    np.testing.assert_allclose(drawn["z"], A[12] * scale / scale[:, None])
-
+    assert_allclose(traces(page, "Transition matrix A")[0]["z"], A[12] * scale / scale[:, None])
     page.get_by_label("Standardised units").uncheck()
     page.get_by_role("slider", name="Step").press("ArrowLeft")
-    np.testing.assert_allclose(traces(page, "Transition matrix A")[0]["z"], A[11])
-    np.testing.assert_allclose(traces(page, "Change Δ")[0]["z"], model.Delta.toarray()[11])
-
-    cells = plot(page, "Transition matrix A").locator(".nsewdrag")
-    box = cells.bounding_box()
-    cells.click(position={"x": box["width"] * 0.9, "y": box["height"] * 0.7}, force=True)
-    expect(page.get_by_label("From", exact=True)).to_have_value("power")
-    np.testing.assert_allclose(traces(page, "Coupling over time")[0]["y"][:-1], A[:, 3, 4])
-
+    assert_allclose(traces(page, "Transition matrix A")[0]["z"], A[11])
+    assert_allclose(traces(page, "Change Δ")[0]["z"], made.model.Delta.toarray()[11])
+    pointed_at(page, "Transition matrix A", 0.9, 0.7)
+    page.mouse.down()
+    page.mouse.up()
+    expect(field(page, "From")).to_have_value("power")
+    assert_allclose(traces(page, "Coupling over time")[0]["y"][:-1], A[:, 3, 4])
     assert traces(page, "Change profile")[1]["x"] == [12]
+
+    page.get_by_label("Show self-effects").uncheck()
+    assert not np.diag(traces(page, "Transition matrix A")[0]["z"]).any()
+    expect(pointed_at(page, "Transition matrix A", 0.1, 0.1)).to_contain_text(f"{A[11, 0, 0]:.4g}")
+    between = [(each.from_, each.to) for each in made.couplings(diagonal=False).items]
+    assert [(row["from"], row["to"]) for row in saved_csv(page, "Couplings as CSV")] == between
+
+    tab(page, "Network")
+    links = [f"{link.from_} → {link.to}" for link in made.network().items]
+    expect(page.locator(".graph > path")).to_contain_text(links)
+    granger = unfold(page, "Granger test")
+    enter(granger, from_=["flow"], to=["level"])
+    press(granger, "Show")
+    expect(granger).to_contain_text("The past of flow helps to predict level")
+    tab(page, "Details")
     assert traces(page, "Choice of λ")[-1]["name"] == "chosen"
+    tab(page, "Download")
     with page.expect_download() as download:
-        page.get_by_role("button", name="NPZ").click()
+        press(page, "NPZ")
     assert np.load(download.value.path()).files
-    assert all(url.removeprefix("blob:").startswith((server_url, "data:")) for url in requested)
+    command = ["bash", "-c", page.locator("pre").text_content()]
+    assert json.loads(subprocess.run(command, capture_output=True).stdout)["options"] == made.status.options
 
 
-def test_from_an_upload_to_latent_states(page, server_url, client):
-    upload(page, server_url, EXAMPLES / "channels.csv")
-    made = client.get_fit(fit(page, "em", states="3", **{"lambda": "0"}))
-    np.testing.assert_allclose(traces(page, "Loadings")[0]["z"], made.model.C / made.model.scale[:, None])
-    np.testing.assert_allclose([state["y"] for state in traces(page, "States")], made.smooth().states[0].T)
-    np.testing.assert_allclose(traces(page, "Convergence")[0]["y"], made.diagnostics.trace)
+def test_a_dated_record_is_forecast_scored_and_compared(page, server_url, client, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(9002, 2))
+    days = pd.date_range("2000-01-01", periods=9001)
+    frame = pd.DataFrame({"date": days, "=a": noise[1:, 0], "é": noise[1:, 1] + noise[:-1, 0]})
+    frame.loc[8999, "é"] = np.nan
+    frame[:9000].to_csv(tmp_path / "old.csv", index=False)
+    frame[9000:].to_csv(tmp_path / "new.csv", index=False)
+    dataset = client.upload(tmp_path / "old.csv")
+    made = client.fit(dataset, method="lds", holdout=100)
+    page.goto(f"{server_url}/#/fits/{made.id}")
+    field(page, "Variable").select_option("é")
+    _, past, ahead = traces(page, "Forecast")
+    assert (len(past["x"]), ahead["x"][0]) == (9000, str(days[9000].date()))
+    assert_allclose(ahead["y"], made.forecast(horizon=12).mean[0, :, 1])
+
+    page.get_by_text("Scenario", exact=True).click()
+    field(page, "will be").fill("? 5")
+    press(page, "Add")
+    supposed = made.forecast(horizon=12, given={"=a": [None, 5]})
+    assert_allclose(traces(page, "Forecast")[-1]["y"], supposed.mean[0, :, 1])
+    row = saved_csv(page, "Forecast as CSV")[2]
+    assert (row["variable"], round(float(row["mean"]), 6)) == ("'=a", 5)
+
+    press(nowcast := unfold(page, "Nowcast"), "Show")
+    expect(nowcast.locator("tbody tr")).to_contain_text([f"é{days[8999].date()}"])
+    choose(news := unfold(page, "News"), tmp_path / "new.csv")
+    expect(field(news, "dataset")).to_contain_text("new.csv")
+    enter(news, step=str(days[9000].date()))
+    press(news, "Show")
+    expect(news.locator(".verdict")).to_contain_text(f"to {frame['=a'][9000]:.4g}".replace("-", "−"))
+
+    tab(page, "Accuracy")
+    press(score := unfold(page, "Score on another dataset"), "Show")
+    expect(score).to_contain_text("less error than")
+    enter(backtest := unfold(page, "Backtest"), horizon="2", origins="3")
+    press(backtest, "Run")
+    assert_allclose(traces(page, "Error by horizon")[0]["y"], made.backtest(horizon=2, origins=3).rmse[:, 0])
+    tab(page, "Download")
+    filled = saved_csv(page, "Filled series as CSV")[-1]
+    assert (filled["time"], float(filled["é"])) == (str(days[8999].date()), made.smooth().values[0, -1, 1])
+
+    def verdict_beside(**options):
+        page.goto(f"{server_url}/#/compare/{made.id}/{client.fit(dataset, method='lds', **options).id}")
+        return page.locator(".verdict")
+
+    expect(verdict_beside(lags=40, holdout=100, window=300)).to_contain_text("First: lds has")
+    expect(verdict_beside(variables=["é"])).to_have_text("Not comparable: they model different variables")
+    expect(verdict_beside(lags=2)).to_contain_text("not both tested on unseen rows")
+    press(page, "Backtest both on the same cells")
+    expect(page.get_by_text("On the same cells: forecasts from 20 past origins")).to_be_visible()
+
+    page.goto(f"{server_url}/#/fits/{made.id}/Details")
+    page.on("dialog", lambda dialog: dialog.accept() if "its studies" in dialog.message else dialog.dismiss())
+    press(page, "Delete")
+    expect(page.get_by_role("navigation", name="Its fits").get_by_role("link")).to_have_count(3)
 
 
-def test_from_an_upload_to_poles_on_a_narrow_screen(page, server_url, client):
-    page.set_viewport_size({"width": 360, "height": 740})
-    upload(page, server_url, EXAMPLES / "tanks.csv")
-    made = client.get_fit(fit(page, "n4sid", inputs=["pump1", "pump2"], states="3"))
-    np.testing.assert_allclose(sorted(traces(page, "Poles")[0]["x"]), [0.6, 0.8, 0.9], atol=0.03)
-    np.testing.assert_allclose(traces(page, "Singular values")[0]["y"], made.diagnostics.singular_values)
-    impulses = client.connection.get(f"{made.path}/impulse-response", horizon=19)["response"]
-    steps = [trace["y"][:20] for trace in traces(page, "Step response")]
-    np.testing.assert_allclose(steps, np.cumsum(impulses, axis=0)[:, 0].T, atol=1e-12)
-    names = [trace["name"] for trace in traces(page, "Prediction against data")]
-    assert names == ["90% interval", "prediction", "data"]
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+def test_groups_are_contrasted_and_modelled_one_by_one(page, server_url, client):
+    frame = pd.read_csv(EXAMPLES / "plant.csv")
+    frame["shift"] = np.where(frame["series"] % 2, "day", "night")
+    made = client.fit(client.upload(frame), method="lds", window="all", variables=["flow", "level"])
+    page.goto(f"{server_url}/#/fits/{made.id}/Groups")
+    press(contrast := unfold(page, "Contrast"), "Run")
+    expect(contrast).to_contain_text(f"by shift: p {made.contrast(by='shift').p:.2g}")
+    press(unfold(page, "A model for each"), "Run")
+    assert_allclose(traces(page, "A of ")[0]["z"], made.each().A[0])
+    tab(page, "Network")
+    enter(bootstrap := unfold(page, "Bootstrap"), draws="5")
+    press(bootstrap, "Run")
+    expect(bootstrap.locator("tbody tr").first).to_contain_text("flowlevel")
 
 
-def assert_names_are_text(page):
-    expect(page.get_by_role("heading", level=1)).to_contain_text(MARKUP)
-    expect(page.get_by_label("From", exact=True)).to_contain_text(MARKUP)
-    expect(plot(page, "Transition matrix A").locator("g.xtick")).to_contain_text(["<img src", "<a href="])
-    assert page.locator("main img, main svg a").count() == 0
-
-
-def test_names_stay_text_in_the_page_and_in_its_curl_command(page, server_url, client, hostile):
-    upload(page, server_url, hostile)
-    page.get_by_text("More options").click()
-    first = client.get_fit(fit(page, "l1-lds", variables=[MARKUP, LINK], **{"lambda": "0.01"}))
-    assert_names_are_text(page)
-    command = page.locator("pre").text_content()
-    again = json.loads(subprocess.run(["bash", "-c", command], capture_output=True, check=True).stdout)
-    assert again["id"] != first.id
-    assert (again["dataset"], again["options"]) == (first.status.dataset, first.status.options)
-
-
-def test_the_report_draws_with_no_server_and_keeps_names_as_text(page, hostile, tmp_path):
-    report, requested = tmp_path / "report.html", []
-    hostile.write_text(hostile.read_text().replace("power", "</script>"))
-    assert main(["fit", str(hostile), "--method", "st-lds", "--lambda", "0.01", "--report", str(report)]) == 0
-    page.on("request", lambda request: requested.append(request.url))
-    page.goto(report.as_uri())
-    assert_names_are_text(page)
-    assert traces(page, "Prediction against data")[-1]["y"][:2] == [30.189, 30.656]
-    assert [url for url in requested if not url.startswith(("data:", "blob:"))] == [report.as_uri()]
-
-
-def test_the_report_of_a_fit_on_a_server_has_its_states(page, server_url, tmp_path):
-    options = ["--method", "n4sid", "--inputs", "pump1", "pump2", "--states", "3", "--url", server_url]
-    assert main(["fit", str(EXAMPLES / "tanks.csv"), *options, "--report", str(tmp_path / "r.html")]) == 0
-    page.goto((tmp_path / "r.html").as_uri())
-    assert [len(state["y"]) for state in traces(page, "States")] == [1000] * 3
-
-
-def test_a_layout_is_corrected_and_a_refusal_is_shown(page, server_url, errors, tmp_path):
-    (file := tmp_path / "gaps.csv").write_text("a,b\n1,2\n-200,4\n5,7\n2,1\n")
-    upload(page, server_url, file)
-    expect(page.get_by_text("no missing cells")).to_be_visible()
-    page.get_by_text("Correct the layout").click()
-    page.get_by_label("missing", exact=True).fill("-200")
-    page.get_by_role("button", name="Read it again").click()
-    expect(page.get_by_text("1 missing cell")).to_be_visible()
-
-    page.get_by_label("lambda", exact=True).fill("-1")
-    page.get_by_role("button", name="Fit", exact=True).click()
-    expect(page.get_by_role("alert")).to_contain_text("cannot be -1")
-    assert "422" in errors.pop()
-
-
-def test_two_earlier_fits_are_compared(page, server_url, client):
-    plant = client.upload(EXAMPLES / "plant.csv")
-    first, second = (client.fit(plant, method="lds", window=window) for window in (1, "all"))
-    page.goto(server_url)
-    page.get_by_role("navigation", name="Fits").locator(f"a[href$='{first.id}']").click()
-    page.get_by_label("Fit to compare with").select_option(second.id)
-    page.get_by_role("button", name="Compare").click()
-    expect(page.get_by_role("region", name="Options that differ").locator("tbody tr")).to_contain_text(
-        ["window"]
+def test_latent_states_on_a_phone(page, server_url, client):
+    made = client.fit(
+        client.upload(EXAMPLES / "channels.csv"), method="em", states=10, lambda_=0, max_iterations=5
     )
-    scale = second.model.scale
-    expected = second.model.A.toarray()[0] * scale / scale[:, None]
-    np.testing.assert_allclose(traces(page, "Second: lds")[0]["z"], expected)
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{server_url}/#/fits/{made.id}/Model")
+    assert_allclose(traces(page, "Loadings")[0]["z"], made.model.loadings / made.model.scale[:, None])
+    states, expected = traces(page, "States"), made.smooth().states[0]
+    assert_allclose([state["y"] for state in states], expected.T)
+    assert len({state["colour"] for state in states}) == 10
+    assert plot(page, "States").locator(".nsewdrag").bounding_box()["height"] > 200
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    tab(page, "Download")
+    assert_allclose([float(row["state2"]) for row in saved_csv(page, "States as CSV")], expected[:, 1])
 
 
-def test_a_running_fit_shows_progress_and_is_cancelled(page, server_url, client):
-    dataset = client.synthetic(generator="st-lds", series=20, steps=60, variables=40)
-    endless = {"solver": "palm", "lambda_": 1e-7, "tolerance": 1e-15, "max_iterations": 10**9, "timeout": 120}
-    page.goto(server_url)
-    running = client.submit(dataset, method="st-lds", **endless)
-    page.goto(f"{server_url}/#/fits/{running.id}")
-    expect(page.get_by_role("status")).to_contain_text("iteration")
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("It was cancelled.")).to_be_visible()
-    assert running.refresh().status == "cancelled"
+def test_a_plant_has_its_responses_and_follows_planned_inputs(page, server_url, client):
+    tanks = client.upload(EXAMPLES / "tanks.csv")
+    made = client.fit(tanks, method="n4sid", inputs=["pump1", "pump2"], states=3)
+    page.goto(f"{server_url}/#/fits/{made.id}")
+    field(page, "Output").select_option("level2")
+    step, (band, line, *_) = made.step_response(), traces(page, "Step response")
+    assert_allclose(line["y"], step.response[:, 1, 0])
+    assert_allclose(band["y"], [*step.upper[:, 1, 0], *step.lower[::-1, 1, 0]])
+    assert_allclose(traces(page, "Phase")[3]["y"], made.frequency_response().phase[:, 1, 1])
+    expect(page.get_by_role("region", name="Gains and modes")).to_contain_text(
+        f"{made.system().gain[0, 1]:.3g} ("
+    )
+    field(unfold(page, "Impulse response"), "Impulse in").select_option("level1")
+    assert_allclose(
+        traces(page, "Impulse response")[1]["y"], made.impulse_response(orthogonal=True).response[:, 0, 0]
+    )
+    unfold(page, "Variance decomposition")
+    assert_allclose(
+        traces(page, "Variance decomposition")[0]["y"], made.variance_decomposition().shares[:, 0, 0]
+    )
 
-
-def test_a_key_is_asked_for_until_it_is_right(page, deployment, errors):
-    key = "a-key-that-only-this-test-knows"
-    with deployment(api_keys=key) as server:
-        page.goto(server.url)
-        page.get_by_role("textbox", name="API key").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("That key was not accepted.")).to_be_visible()
-        page.get_by_role("textbox", name="API key").fill(key)
-        page.keyboard.press("Enter")
-        page.get_by_role("button", name="Load the example").click()
-        fit(page, "lds")
-        assert traces(page, "Prediction against data")[-1]["y"][:2] == [30.189, 30.656]
-        assert "$LDSFIT_API_KEY" in page.locator("pre").text_content()
-        assert key not in page.content() + page.url
-    errors[:] = [error for error in errors if "401" not in error]
-
-
-def test_older_datasets_are_listed_and_one_is_deleted_with_its_fits(page, server_url, client):
-    oldest = client.upload(EXAMPLES / "plant.csv", name="the oldest")
-    client.fit(oldest, method="lds")
-    for _ in range(8):
-        client.upload(np.eye(3))
-    page.goto(server_url)
-    listed = page.get_by_role("navigation", name="Datasets")
-    listed.get_by_role("button", name="Show older").click()
-    listed.get_by_role("link", name="the oldest").click()
-    asked = []
-    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
-    page.get_by_role("button", name="Delete").click()
-    expect(page.get_by_text("Drop a file")).to_be_visible()
-    assert asked == ["Delete the oldest and all its fits? This cannot be undone."]
-    assert oldest.id not in [dataset.id for dataset in client.datasets()]
+    tab(page, "Forecast")
+    field(page, "pump1").fill("9 10")
+    field(page, "pump1").press("Enter")
+    plan = {"pump1": [9] + [10] * 11, "pump2": [pd.read_csv(EXAMPLES / "tanks.csv")["pump2"].iloc[-1]] * 12}
+    assert_allclose(traces(page, "Forecast")[-1]["y"], made.forecast(horizon=12, inputs=plan).mean[0, :, 0])
+    tab(page, "Model")
+    assert_allclose(sorted(traces(page, "Poles")[0]["x"]), [0.6, 0.8, 0.9], atol=0.03)
+    spread = made.smooth().states[0].std(axis=0)
+    assert_allclose(traces(page, "Loadings")[0]["z"], made.model.C * spread / made.model.scale[:, None])

@@ -1,6 +1,6 @@
 // Labelled controls. Each returns its `node`, and reads its state as `value`.
 
-import { el, failure, fill, newId } from "./dom.js";
+import { el, failure, fill, later, newId } from "./dom.js";
 
 const LONGEST_MENU = 500;
 const SUGGESTIONS = 50;
@@ -12,19 +12,51 @@ export function checkbox(label, checked, onchange) {
   return { node: labelled(input, label), get value() { return input.checked; } };
 }
 
-/** A whole number from 0 to `size` − 1. It is hidden where there is no choice. */
-export function indexPicker(label, size, onchange) {
-  const input = el("input", { type: "number", min: 0, max: size - 1, value: 0, required: true });
-  let value = 0;
+/** A whole number from `min` to `max`. */
+export function wholeNumber(label, value, [min, max], onchange) {
+  const input = el("input", { type: "number", min, max, value, required: true });
   input.addEventListener("change", () => {
     if (!input.reportValidity()) return;
     value = input.valueAsNumber;
     onchange();
   });
-  const node = labelled(label, input);
-  node.hidden = size < 2;
-  return { node, get value() { return value; } };
+  return { node: labelled(label, input), get value() { return value; } };
 }
+
+/** A whole number from 0 to `size` − 1. It is hidden where there is no choice. */
+export function indexPicker(label, size, onchange) {
+  const picker = wholeNumber(label, 0, [0, size - 1], onchange);
+  picker.node.hidden = size < 2;
+  return picker;
+}
+
+/** Panels, each `[title, make]`, of which one shows at a time. Each is made when it is first shown. */
+export function tabs(panels, first, onchange = () => {}) {
+  const made = panels.map(([title, make], index) => {
+    const panel = el("div", { role: "tabpanel", id: newId(), "aria-label": title });
+    const tab = el("button", { type: "button", role: "tab", "aria-controls": panel.id, onclick: () => pick(index) }, title);
+    return { title, make, panel, tab };
+  });
+  const show = (chosen) =>
+    made.forEach(({ make, panel, tab }, index) => {
+      panel.hidden = index !== chosen;
+      tab.ariaSelected = String(index === chosen);
+      if (index === chosen && !panel.firstChild) panel.append(later(make));
+    });
+  const pick = (index) => {
+    show(index);
+    onchange(made[index].title);
+  };
+  const onkeydown = ({ key, target }) => {
+    const next = { ArrowLeft: target.previousSibling, ArrowRight: target.nextSibling }[key];
+    next?.focus();
+  };
+  show(Math.max(0, made.findIndex(({ title }) => title === first)));
+  return [el("div", { role: "tablist", onkeydown }, made.map(({ tab }) => tab)), made.map(({ panel }) => panel)];
+}
+
+/** A button that takes its entry out of a list. */
+export const chip = (text, onclick) => el("button", { type: "button", "aria-label": `Remove ${text}`, onclick }, `${text} ×`);
 
 /** One of `names`, by position: a menu, or a search box where a menu would be too long. */
 export function namePicker(label, names, onchange) {
@@ -94,7 +126,7 @@ export function action(label, errors, work, properties = {}) {
     try {
       await work();
     } catch (error) {
-      fill(errors, failure(error));
+      fill(errors, failure(error)).scrollIntoView({ block: "nearest" });
     } finally {
       button.disabled = false;
     }

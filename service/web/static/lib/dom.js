@@ -34,9 +34,27 @@ export function heading(title, about, ...actions) {
   return el("div", { class: "heading" }, el("div", {}, el("h1", {}, title), note(about)), row(actions));
 }
 
-export function notices(warnings) {
-  const items = warnings.map(({ message }) => el("p", { class: "notice" }, withCode(message)));
-  return el("div", { class: "stack notices" }, items);
+const NOTICES_IN_VIEW = 2;
+
+/** Warnings, with all but the first few folded away. `more(warning)` goes below each. */
+export function notices(warnings, more = () => null) {
+  const items = warnings.map((warning) => el("div", { class: "notice" }, el("p", {}, withCode(warning.message)), more(warning)));
+  const rest = items.length > NOTICES_IN_VIEW + 1 ? items.splice(NOTICES_IN_VIEW) : [];
+  const folded = rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more warnings`), el("div", { class: "stack notices" }, rest));
+  return items.length > 0 && el("div", { class: "stack notices" }, items, folded);
+}
+
+/** Content that is made when it is first opened. */
+export function fold(summary, make) {
+  const node = el("details", {}, el("summary", {}, summary));
+  node.addEventListener("toggle", () => node.append(later(make)), { once: true });
+  return node;
+}
+
+/** A card that is only its title until it is opened. */
+export function foldedCard(title, about, make) {
+  const summary = [el("h2", {}, title), el("span", { class: "muted" }, about)];
+  return el("section", { class: "card folded", "aria-label": title }, fold(summary, make));
 }
 
 /** The service's messages put option names between backticks. */
@@ -53,17 +71,26 @@ export function terms(kind, pairs) {
   return el("dl", { class: kind }, pairs.map(entry));
 }
 
+const MOST_ROWS = 500;
+
 export function table(head, rows, { whole = false } = {}) {
   const line = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
-  const body = el("tbody", {}, rows.map((cells) => line("td", cells)));
+  const body = el("tbody", {}, rows.slice(0, MOST_ROWS).map((cells) => line("td", cells)));
   const content = el("table", {}, el("thead", {}, line("th", head)), body);
-  return el("div", { class: whole ? "scroll whole" : "scroll", tabindex: 0 }, content);
+  const cut = rows.length > MOST_ROWS && note(`The first ${MOST_ROWS} of ${rows.length.toLocaleString("en")} rows are shown.`);
+  return el("div", {}, el("div", { class: whole ? "scroll whole" : "scroll", tabindex: 0 }, content), cut);
+}
+
+/** A table of `items`. Each of `columns` is `[heading, item => cell]`, or false to leave it out. */
+export function tableOf(items, columns) {
+  const kept = columns.filter(Boolean);
+  return table(kept.map(([heading]) => heading), items.map((item, index) => kept.map(([, cell]) => cell(item, index))));
 }
 
 /** A place that shows what `load` resolves to, or why it failed. */
 export function later(load) {
   const place = stack(el("p", { class: "muted", "aria-busy": "true" }, "Loading…"));
-  load().then(
+  Promise.resolve().then(load).then(
     (content) => fill(place, content),
     (error) => fill(place, failure(error)),
   );
@@ -75,11 +102,12 @@ export function refresher(errors, load, show) {
   let latest = 0;
   return async () => {
     const turn = ++latest;
+    fill(errors, el("p", { class: "muted busy", "aria-busy": "true" }, "Loading…"));
     try {
       const loaded = await load();
       if (turn !== latest) return;
       fill(errors);
-      show(loaded);
+      await show(loaded);
     } catch (error) {
       if (turn === latest) fill(errors, failure(error));
     }

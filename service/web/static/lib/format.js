@@ -10,10 +10,27 @@ export function number(value, digits = 4) {
   return text.replace(/^-/, "−");
 }
 
-export const percent = (share) => `${number(100 * share, 3)}%`;
+export const percent = (share) => (share == null ? "–" : `${number(100 * share, 3)}%`);
+export const signed = (value, digits) => (value > 0 ? "+" : "") + number(value, digits);
+export const chance = (p) => (p < 1e-12 && p != null ? "< 1e-12" : number(p, 2));
+export const range = (lower, upper) => (lower == null || upper == null ? "–" : `${number(lower, 3)} to ${number(upper, 3)}`);
+export const bounded = (value, lower, upper) => number(value, 3) + (lower == null || upper == null || lower === upper ? "" : ` (${range(lower, upper)})`);
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** Names cut to about `most` letters, and still told apart. */
+export function distinctLabels(names, most = 18) {
+  const ends = (name) => (name.length > most ? `${name.slice(0, most / 2 - 1)}…${name.slice(2 - most / 2)}` : name);
+  const labels = new Map();
+  for (const [label, alike] of Map.groupBy(names, ends)) {
+    const from = [...alike[0].split("").keys()].find((place) => alike.some((name) => name[place] !== alike[0][place]));
+    const middle = (name) => `${name.slice(0, 4)}…${name.slice(Math.max(4, from - 3), from + most - 9)}…`;
+    for (const name of alike) labels.set(name, alike.length === 1 ? label : middle(name));
+  }
+  const users = Map.groupBy(labels.values(), (label) => label);
+  return names.map((name) => (users.get(labels.get(name)).length > 1 ? name : labels.get(name)));
+}
 
 export function moment(iso) {
   const parts = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };

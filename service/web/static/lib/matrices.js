@@ -81,7 +81,7 @@ export function strongest(rows) {
   let [best, largest] = [[0, 0], 0];
   rows.forEach((row, i) =>
     row.forEach((value, j) => {
-      if (i !== j && Math.abs(value) > largest) [best, largest] = [[i, j], Math.abs(value)];
+      if (i !== j % rows.length && Math.abs(value) > largest) [best, largest] = [[i, j], Math.abs(value)];
     }),
   );
   return best;

@@ -1,52 +1,72 @@
 // The lists of earlier fits and datasets, beside every page.
 
-import { call, route } from "../lib/api.js";
+import { call, isOpen, pause, route } from "../lib/api.js";
 import { action } from "../lib/controls.js";
 import { el, fill, note, refresher, stack } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
 
 const PAGE_SIZE = 8;
-const names = new Map(); // of the datasets listed so far, by id
+const POLL_SECONDS = 2;
+const names = new Map(); // of datasets, by id; each may be a promise
 const errors = stack();
 
 export const datasetName = (dataset) => dataset.name ?? `Dataset ${dataset.id.slice(0, 8)}`;
 
+export async function fitTitle({ dataset: id, options }) {
+  if (!names.has(id)) names.set(id, call(route`v1/datasets/${id}`).then(datasetName, () => void names.delete(id)));
+  return [options.method, await names.get(id)].filter(Boolean).join(" on ");
+}
+
 export const showHistory = refresher(
   errors,
-  () => Promise.all(["v1/fits", "v1/datasets"].map((path) => call(path, { query: { limit: PAGE_SIZE } }))),
-  ([fits, datasets]) => {
-    const datasetList = list("Datasets", "v1/datasets", datasets, datasetEntry);
-    fill(document.getElementById("history"), errors, list("Fits", "v1/fits", fits, fitEntry), datasetList);
+  async () => {
+    const datasets = await list("Datasets", "v1/datasets", {}, datasetEntry); // first, as it learns their names
+    return [await fitList("Fits", {}, fitTitle), datasets];
   },
+  (lists) => fill(document.getElementById("history"), errors, lists),
 );
 
-function list(title, path, firstPage, entry) {
-  const items = el("ul");
+/** The fits that match `query`, each under the name that `titleOf` resolves to. */
+export const fitList = (title, query, titleOf) => list(title, "v1/fits", query, async (fit) => fitEntry(fit, await titleOf(fit)));
+
+async function list(title, path, query, entry) {
+  const [items, failures] = [el("ul"), stack()];
   let next;
-  const add = (page) => {
-    items.append(...page.items.map(entry));
+  const add = async () => {
+    const page = await call(path, { query: { ...query, limit: PAGE_SIZE, after: next } });
+    items.append(...(await Promise.all(page.items.map(entry))));
     next = page.next;
     older.hidden = !next;
   };
-  const older = action("Show older", errors, async () => add(await call(path, { query: { limit: PAGE_SIZE, after: next } })), { class: "link" });
-  add(firstPage);
-  return el("nav", { "aria-label": title }, el("h2", {}, title), items, !firstPage.items.length && note("None yet."), older);
+  const older = action("Show older", failures, add, { class: "link" });
+  await add();
+  return el("nav", { class: "listing", "aria-label": title }, el("h2", {}, title), items, !items.firstChild && note("None yet."), failures, older);
 }
 
 function datasetEntry(dataset) {
   names.set(dataset.id, datasetName(dataset));
   const shape = `${number(dataset.series)} × ${number(dataset.steps)} × ${number(dataset.variables.length)}`;
-  return link(route`#/datasets/${dataset.id}`, datasetName(dataset), shape);
+  return link(route`#/datasets/${dataset.id}`, datasetName(dataset), el("span", { class: "muted" }, shape));
 }
 
-export const fitTitle = ({ dataset, options }) => [options.method, names.get(dataset)].filter(Boolean).join(" on ");
+function fitEntry(fit, title) {
+  const detail = el("span", { class: "muted" });
+  keepCurrent(detail, fit);
+  return link(route`#/fits/${fit.id}`, title, detail);
+}
 
-function fitEntry(fit) {
-  const status = fit.status === "succeeded" ? "" : ` · ${fit.status}`;
-  return link(route`#/fits/${fit.id}`, fitTitle(fit), moment(fit.created_at) + status);
+/** Shows a fit's status for as long as it can change and `detail` is on the page. */
+async function keepCurrent(detail, fit) {
+  for (;;) {
+    detail.textContent = moment(fit.created_at) + (fit.status === "succeeded" ? "" : ` · ${fit.status}`);
+    if (!isOpen(fit)) return;
+    await pause(POLL_SECONDS);
+    if (!detail.isConnected) return;
+    fit = await call(route`v1/fits/${fit.id}`).catch(({ status }) => (status === 404 ? { ...fit, status: "deleted" } : fit));
+  }
 }
 
 function link(href, title, detail) {
-  const lines = [el("span", {}, title), el("span", { class: "muted" }, detail)];
-  return el("li", {}, el("a", { href, title, "aria-current": href === location.hash && "page" }, lines));
+  const current = `${location.hash}/`.startsWith(`${href}/`);
+  return el("li", {}, el("a", { href, title, "aria-current": current && "page" }, el("span", {}, title), detail));
 }

@@ -2,8 +2,8 @@
 
 import { send } from "../lib/api.js";
 import { action } from "../lib/controls.js";
-import { card, el, fill, heading, note, row, stack } from "../lib/dom.js";
-import { fileButton, readingForm, upload } from "./upload.js";
+import { card, el, fill, heading, note, row } from "../lib/dom.js";
+import { fileButton, reader } from "./upload.js";
 
 const FAMILIES = [
   ["When does the system change?", "st-lds, l1-lds, lds", "For repeated runs, trials or days: which variable drives which at each step, and when that changes."],
@@ -11,44 +11,18 @@ const FAMILIES = [
   ["How do inputs drive outputs?", "n4sid", "For a plant or a machine: a state-space model with its order, its poles and its response to each input."],
 ];
 
-export async function startPage(page) {
-  const errors = stack();
-  const status = el("p", { role: "status" }, "Drop a file of time series here");
-  let chosen;
-
-  const read = async () => {
-    status.textContent = `Reading ${chosen.name}…`;
-    try {
-      await upload(chosen, reading.read());
-    } catch (error) {
-      // The message names the option that settles it, so the options come into view.
-      status.textContent = `${chosen.name} could not be read`;
-      reading.node.open = true;
-      again.hidden = false;
-      throw error;
-    }
-  };
-  const again = action("Read it again", errors, read, { class: "primary", type: "submit", hidden: true });
-  const reading = await readingForm("Say how to read it", {}, row(again));
-  const choose = (file) => {
-    chosen = file;
-    again.click();
-  };
-
-  const buttons = row(fileButton("Choose a file", choose, { class: "primary" }), action("Load the example", errors, loadExample));
-  const formats = note("CSV, Excel, Parquet, Arrow, NPY, NPZ, MAT or JSON; wide, long or melted.");
+export async function startPage(page, _, left) {
+  const { outcome, form, readNew } = await reader("Say how to read it", left);
+  const loadExample = async () => readNew(new File([await (await send("static/plant.csv")).blob()], "plant.csv"));
+  const buttons = row(fileButton("Choose a file", readNew, { class: "primary" }), action("Load the example", outcome, loadExample));
+  const formats = note("CSV, Excel, ODS, Parquet, Arrow, JSON, NumPy, MAT, HDF5, Stata, SPSS, R, EDF or a zip; wide, long or melted.");
   const about = "Upload time series, pick a method, and see how the variables drive one another.";
   fill(
     page,
     heading("Fit a linear dynamical system", about),
-    el("section", { class: "card" }, dropZone(choose, el("strong", {}, status), formats, buttons), errors, reading.node),
+    el("section", { class: "card" }, dropZone(readNew, el("strong", {}, "Drop a file of time series here"), formats, buttons), outcome, form),
     el("div", { class: "families" }, FAMILIES.map(([question, methods, answer]) => card(question, answer, el("code", {}, methods)))),
   );
-}
-
-async function loadExample() {
-  const example = await (await send("static/plant.csv")).blob();
-  await upload(new File([example], "plant.csv"), {});
 }
 
 function dropZone(onfile, ...children) {

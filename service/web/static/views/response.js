@@ -1,35 +1,71 @@
-// How one output of a state-space model answers a lasting rise of one unit in each input.
+// How the variables answer an impulse, and which shocks their errors come from.
 
-import { namePicker } from "../lib/controls.js";
-import { card, row } from "../lib/dom.js";
-import { dense } from "../lib/matrices.js";
-import { axis, chart, COLOURS, line, wholeAxis } from "../lib/plot.js";
+import { namePicker, wholeNumber } from "../lib/controls.js";
+import { card, fill, foldedCard, note, notices, refresher, row, stack } from "../lib/dom.js";
+import { axis, band, chart, colourOf, GREY, line, plain, wholeAxis } from "../lib/plot.js";
 
-const [FEWEST_STEPS, MOST_STEPS] = [20, 400];
-const SETTLED = 0.01; // what is left of the slowest pole at the last step
+const MOST_SHOCKS = 7; // in a decomposition; the rest are drawn as one
+const MOST_DECOMPOSED = 300; // variables: the reply grows with their square
 
-const dot = (left, right) => left.reduce((sum, value, index) => sum + value * right[index], 0);
+/** A line with its band, from the cell (to, from) of arrays whose first axis is `x`. */
+export function boundedLine(name, x, arrays, [to, from], index = 0) {
+  const [middle, lower, upper] = arrays.map((array) => array?.map((matrix) => matrix[to][from]));
+  const group = { legendgroup: String(index) };
+  return [band("90% interval", x, lower, upper, colourOf(index), { ...group, showlegend: false }), line(name, x, middle, colourOf(index), group)];
+}
 
-export function responseCard({ A, B, C, D, variables, inputs }, radius) {
-  if (!inputs.length) return null;
-  const needed = radius < 1 ? Math.ceil(Math.log(SETTLED) / Math.log(radius)) : 0;
-  const steps = Array.from({ length: Math.min(MOST_STEPS, Math.max(FEWEST_STEPS, needed)) }, (_, step) => step);
-  const [rows, plot] = [dense(A), chart("Step response", { height: 300 })];
-  const states = inputs.map((_, input) => {
-    const path = [rows.map(() => 0)];
-    while (path.length < steps.length) path.push(rows.map((weights, state) => dot(weights, path.at(-1)) + B[state][input]));
-    return path;
-  });
-  const show = () => {
-    const traces = inputs.map((name, input) => {
-      const response = states[input].map((state) => dot(C[output.value], state) + (D?.[output.value][input] ?? 0));
-      return line(name, steps, response, COLOURS[input % COLOURS.length]);
+export function impulseCard({ variables, inputs }, source) {
+  const make = () => {
+    const [plot, errors, warnings] = [chart("Impulse response", { height: 300 }), stack(), stack()];
+    const sources = [...inputs, ...variables];
+    const load = async () => {
+      const [name, orthogonal] = [sources[from.value], from.value >= inputs.length];
+      return [name, await source.ask("impulse-response", { sources: name, orthogonal, horizon: horizon.value, level: 0.9 })];
+    };
+    const draw = () => {
+      if (!loaded) return;
+      const [name, { response, lower, upper, sources: given }] = loaded;
+      const traces = boundedLine("response", [...response.keys()], [response, lower, upper], [to.value, given.indexOf(name)]);
+      plot.draw(traces, { xaxis: wholeAxis("Steps after the impulse", response.length), yaxis: axis(`Change in ${variables[to.value]}`), showlegend: false });
+    };
+    let loaded;
+    const refresh = refresher(errors, load, (reply) => {
+      loaded = reply;
+      fill(warnings, notices(reply[1].warnings));
+      draw();
     });
-    const yaxis = axis(`Change in ${variables[output.value]}`);
-    plot.draw(traces, { xaxis: wholeAxis("Steps after the rise", steps.length), yaxis, showlegend: true });
+    const [from, to] = [namePicker("Impulse in", sources, refresh), namePicker("Response of", variables, draw)];
+    const horizon = wholeNumber("Steps", 20, [1, 2000], refresh);
+    to.value = inputs.length ? 0 : Math.min(1, variables.length - 1);
+    refresh();
+    const order = note("A variable's shock moves at once only itself and those after it in the list.");
+    return [row(from.node, to.node, source.live && horizon.node), errors, plot.node, order, warnings];
   };
-  const output = namePicker("Output", variables, show);
-  show();
-  const about = "What a lasting rise of 1 in each input does to an output, in the data's units.";
-  return card("Step response", about, row(output.node), plot.node);
+  const about = `What follows one shock of typical size${inputs.length ? " or one unit of an input" : ""}, with a 90% band.`;
+  return inputs.length ? foldedCard("Impulse response", about, make) : card("Impulse response", about, make());
+}
+
+export function decompositionCard({ variables }, source) {
+  return foldedCard("Variance decomposition", "Which shocks a forecast's error comes from.", async () => {
+    if (variables.length > MOST_DECOMPOSED) return note(`It is drawn for up to ${MOST_DECOMPOSED} variables.`);
+    const { shares, shocks, warnings } = await source.ask("variance-decomposition");
+    const plot = chart("Variance decomposition", { height: 300 });
+    const show = () => {
+      const rows = shares.map((matrix) => matrix[variable.value]);
+      const ranked = [...shocks.keys()].sort((a, b) => rows.at(-1)[b] - rows.at(-1)[a]);
+      const bars = (name, members, color) => ({
+        type: "bar",
+        name: plain(name),
+        x: rows.map((_, ahead) => ahead + 1),
+        y: rows.map((cells) => members.reduce((sum, shock) => sum + cells[shock], 0)),
+        marker: { color },
+      });
+      const traces = ranked.slice(0, MOST_SHOCKS).map((shock, rank) => bars(shocks[shock], [shock], colourOf(rank)));
+      if (ranked.length > MOST_SHOCKS) traces.push(bars("all others", ranked.slice(MOST_SHOCKS), GREY));
+      plot.draw(traces, { barmode: "stack", xaxis: wholeAxis("Steps ahead", rows.length), yaxis: axis("Share", { tickformat: ".0%", range: [0, 1] }), showlegend: true });
+    };
+    const variable = namePicker("Variable", variables, show);
+    show();
+    return [row(variable.node), plot.node, notices(warnings)];
+  });
 }

@@ -1,11 +1,11 @@
 // A state-space model: loadings, states, poles, the transition matrix and singular values.
 
-import { indexPicker } from "../lib/controls.js";
-import { card, columns, refresher, row, stack } from "../lib/dom.js";
+import { card, columns, note, refresher, row, stack } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { colourLimit, dense } from "../lib/matrices.js";
-import { axis, chart, COLOURS, figure, GREY, heatMap, line, logAxis, wholeAxis } from "../lib/plot.js";
-import { responseCard } from "./response.js";
+import { axis, chart, colourOf, COLOURS, figure, GREY, heatMap, line, logAxis, wholeAxis } from "../lib/plot.js";
+import { thinning, timeAxis } from "../lib/time.js";
+import { seriesPicker } from "./prediction.js";
 
 const MOST_CHANNELS = 200;
 const STATES_AT_FIRST = 3;
@@ -13,23 +13,34 @@ const STATES_AT_FIRST = 3;
 // States count from 1, as their names do in the table of couplings.
 const stateAxis = (title, size) => ({ title, names: Array.from({ length: size }, (_, state) => String(state + 1)) });
 
-export function stateSpaceView(model, diagnostics, source) {
+export async function stateSpaceView(model, diagnostics, source) {
+  const smooth = (series) => source.ask("smooth", { series, variables: model.variables.slice(0, 1), max_steps: source.maxSteps });
+  const first = await smooth(0);
   return [
-    columns(loadingsCard(model), polesCard([{ name: "poles", poles: diagnostics.poles }])),
-    responseCard(model, diagnostics.spectral_radius),
-    statesCard(diagnostics.explained_share, source),
+    columns(loadingsCard(model.loadings ?? bySpread(model.C, first.states[0]), model), polesCard([{ name: "poles", poles: diagnostics.poles }])),
+    statesCard(diagnostics.explained_share, source, (series) => (series ? smooth(series) : first)),
     columns(transitionCard(model), strengthCard(diagnostics, model.A.shape[0])),
   ];
 }
 
-function loadingsCard({ C, scale, variables }) {
+/** C for states of spread 1. A column of C alone says nothing, since a state may have any scale. */
+function bySpread(C, states) {
+  const known = states.filter((values) => values[0] != null);
+  const spreads = known[0].map((_, state) => {
+    const mean = known.reduce((sum, values) => sum + values[state], 0) / known.length;
+    return Math.sqrt(known.reduce((sum, values) => sum + (values[state] - mean) ** 2, 0) / known.length);
+  });
+  return C.map((loadings) => spreads.map((spread, state) => loadings[state] * spread));
+}
+
+function loadingsCard(C, { scale, variables }) {
   const inFitUnits = (channel) => C[channel].map((loading) => loading / scale[channel]);
   const channels = largest(C.map((loadings, channel) => Math.hypot(...loadings) / scale[channel]), MOST_CHANNELS);
   const rows = channels.map(inFitUnits);
   const down = { title: "Variable", names: channels.map((channel) => variables[channel]) };
   const which = channels.length < C.length ? ` The ${channels.length} strongest of ${number(C.length)} are shown.` : "";
   const map = heatMap(rows, stateAxis("State", C[0].length), down, colourLimit(rows.flat()));
-  const about = `C: how each state shows in each variable, in the units of the fit.${which}`;
+  const about = `How far each variable moves with one spread of each state, in the units of the fit.${which}`;
   return card("Loadings", about, figure("Loadings", ...map, { height: 380 }));
 }
 
@@ -61,21 +72,23 @@ export function polesCard(models) {
   return card("Poles", about, figure("Poles", traces, layout, { height: 380 }));
 }
 
-function statesCard(shares, source) {
-  const [plot, errors] = [chart("States", { height: 300 }), stack()];
-  const show = ({ steps, states: [states] }) => {
+function statesCard(shares, source, smooth) {
+  const [plot, errors, cut] = [chart("States", { height: 300 }), stack(), note()];
+  const show = ({ steps, times, states: [states] }) => {
+    const time = timeAxis(steps, times?.[0]);
+    cut.textContent = thinning(steps);
     const traces = states[0].map((_, state) => {
       const name = `state ${state + 1}` + (shares ? ` (${percent(shares[state])})` : "");
       const visible = (shares ? largest(shares, STATES_AT_FIRST).includes(state) : state < STATES_AT_FIRST) || "legendonly";
-      return line(name, steps, states.map((values) => values[state]), COLOURS[state % COLOURS.length], { visible });
+      return line(name, time.x, states.map((values) => values[state]), colourOf(state), { visible });
     });
-    plot.draw(traces, { xaxis: wholeAxis("Step", steps.length), yaxis: axis("State"), showlegend: true });
+    plot.draw(traces, { xaxis: time.axis, yaxis: axis("State"), showlegend: true });
   };
-  const refresh = refresher(errors, () => source.smooth(series.value), show);
-  const series = indexPicker("Series", source.series, refresh);
+  const refresh = refresher(errors, () => smooth(series.value), show);
+  const series = seriesPicker(source, refresh);
   refresh();
   const about = `Smoothed states${shares ? ", with their shares of the variance" : ""}. Click the legend to show or hide one.`;
-  return card("States", about, source.series > 1 && row(series.node), errors, plot.node);
+  return card("States", about, row(series.node), errors, plot.node, cut);
 }
 
 function transitionCard({ A }) {

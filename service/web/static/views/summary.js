@@ -6,13 +6,15 @@ import { brief, number, percent } from "../lib/format.js";
 /** [label, text] for each headline figure that this fit has. */
 export function headline({ loss, diagnostics, options }) {
   const figures = [
-    ["Log-likelihood", loss.log_likelihood, (value) => number(value, 6)],
     ["States", options.states, brief],
+    ["Lags", options.lags, brief],
+    ["Window", options.window, brief],
     ["λ", options.lambda, (value) => number(value, 3)],
     ["Decay", options.decay, brief],
     [`Zeros in ${options.method === "st-lds" ? "Δ" : "A"}`, "lambda" in options ? diagnostics.sparsity : null, percent],
     ["Spectral radius", diagnostics.spectral_radius, number],
     [`Error in ${diagnostics.error?.of}`, diagnostics.error?.relative, percent],
+    ["Log-likelihood", loss.log_likelihood, (value) => number(value, 6)],
     ["Converged", diagnostics.converged, (converged) => (converged ? "yes" : "no")],
     ["Time", diagnostics.seconds, (seconds) => `${number(seconds, 2)} s`],
   ];

@@ -2,7 +2,7 @@
 
 import { card, el, table } from "../lib/dom.js";
 import { brief, count, number, words } from "../lib/format.js";
-import { axis, COLOURS, figure, line, logAxis, wholeAxis } from "../lib/plot.js";
+import { axis, colourOf, COLOURS, figure, line, logAxis, wholeAxis } from "../lib/plot.js";
 
 const TITLES = { lambda: "λ", states: "states", decay: "decay", block_rows: "block rows" };
 
@@ -30,7 +30,7 @@ function searchCard(candidates, across, about) {
   const traces = groups.map(([decay, members], index) => {
     const sorted = members.toSorted((a, b) => a[across] - b[across]);
     const [name, more] = [decay ? `decay ${brief(decay)}` : "loss", { mode: "lines+markers", showlegend: groups.length > 1 }];
-    return line(name, sorted.map(place.x), sorted.map(({ loss }) => loss), COLOURS[index % COLOURS.length], more);
+    return line(name, sorted.map(place.x), sorted.map(({ loss }) => loss), colourOf(index), more);
   });
   const chosen = candidates.filter((candidate) => candidate.chosen);
   const marker = { size: 15, symbol: "circle-open", color: COLOURS[6], line: { width: 2 } };
