@@ -10,7 +10,9 @@ async function ask(route, given = {}) {
   const agrees = ({ when }) => Object.entries(when).every(([name, value]) => (given[name] ?? null) === value);
   const { reply, error } = replies.find((entry) => entry.route === route && agrees(entry)) ?? {};
   if (reply) return reply;
-  throw new Error(error ?? `This is too large or too slow for a report. Use \`${route}\` in Python or the shell, or the web page.`);
+  if (error) throw new Error(error);
+  const advice = `A report leaves this out, as too large or too slow. The web page has it, and so has \`ldsfit ${route}\`.`;
+  throw Object.assign(new Error(advice), { expected: true });
 }
 
 const model = async () => result.model;

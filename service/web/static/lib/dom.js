@@ -23,7 +23,7 @@ export const stack = (...children) => el("div", { class: "stack" }, children);
 export const row = (...children) => el("div", { class: "row" }, children);
 export const columns = (...children) => el("div", { class: "columns" }, children);
 export const note = (...children) => el("p", { class: "muted" }, children);
-export const failure = (error) => el("p", { class: "notice error", role: "alert" }, withCode(error.message));
+export const failure = (error) => el("p", { class: error.expected ? "notice absent" : "notice error", role: "alert" }, withCode(error.message));
 
 export function card(title, about, ...children) {
   const header = el("header", {}, el("h2", {}, title), about && note(about));

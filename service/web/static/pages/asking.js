@@ -51,8 +51,11 @@ export function questions(fit, { model }, source, signal) {
         onOtherData("news", newsView, { main: ["dataset", "variable", "step"], menus: { variable } }, { after: dataset.id })),
     ],
     Accuracy: () => [
-      foldedCard("Score on another dataset", "The same model, on data that it has never seen.", () =>
-        onOtherData("score", scoreView, { main: ["dataset"] }, forAnotherFile(dataset.layout.options))),
+      foldedCard("Score on another dataset", "The same model, with no refit.", () =>
+        Promise.all([
+          dataset.series === 1 && note(`If the data begin with the fitted rows, set start to ${dataset.steps} to score only the new ones.`),
+          onOtherData("score", scoreView, { main: ["dataset", "start"] }, forAnotherFile(dataset.layout.options)),
+        ])),
       foldedCard("Backtest", "Refit at past dates, and forecast from each.", () => study("backtest", backtestView, { main: ["horizon", "origins"] })),
     ],
     Network: () => [

@@ -1,7 +1,7 @@
 // How the variables answer an impulse, and which shocks their errors come from.
 
 import { namePicker, wholeNumber } from "../lib/controls.js";
-import { card, fill, foldedCard, note, notices, refresher, row, stack } from "../lib/dom.js";
+import { card, el, fill, foldedCard, note, notices, refresher, row, stack } from "../lib/dom.js";
 import { axis, band, chart, colourOf, GREY, line, plain, wholeAxis } from "../lib/plot.js";
 
 const MOST_SHOCKS = 7; // in a decomposition; the rest are drawn as one
@@ -14,13 +14,14 @@ export function boundedLine(name, x, arrays, [to, from], index = 0) {
   return [band("90% interval", x, lower, upper, colourOf(index), { ...group, showlegend: false }), line(name, x, middle, colourOf(index), group)];
 }
 
-export function impulseCard({ variables, inputs }, source) {
+export function impulseCard({ model: { kind, variables, inputs }, options }, source) {
+  const varies = kind === "time-variant" && options.window !== "all";
   const make = () => {
     const [plot, errors, warnings] = [chart("Impulse response", { height: 300 }), stack(), stack()];
     const sources = [...inputs, ...variables];
     const load = async () => {
       const [name, orthogonal] = [sources[from.value], from.value >= inputs.length];
-      return [name, await source.ask("impulse-response", { sources: name, orthogonal, horizon: horizon.value, level: 0.9 })];
+      return [name, await source.ask("impulse-response", { sources: name, orthogonal, start: varies ? start?.value : null, horizon: horizon.value, level: 0.9 })];
     };
     const draw = () => {
       if (!loaded) return;
@@ -28,9 +29,12 @@ export function impulseCard({ variables, inputs }, source) {
       const traces = boundedLine("response", [...response.keys()], [response, lower, upper], [to.value, given.indexOf(name)]);
       plot.draw(traces, { xaxis: wholeAxis("Steps after the impulse", response.length), yaxis: axis(`Change in ${variables[to.value]}`), showlegend: false });
     };
-    let loaded;
+    const startPlace = el("span", { hidden: !varies });
+    let loaded, start;
     const refresh = refresher(errors, load, (reply) => {
       loaded = reply;
+      start ??= wholeNumber("At step", reply[1].start, [reply[1].start, source.dataset.steps - 1], refresh);
+      if (!startPlace.firstChild) fill(startPlace, source.live ? start.node : note(`At step ${start.value}`));
       fill(warnings, notices(reply[1].warnings));
       draw();
     });
@@ -39,7 +43,7 @@ export function impulseCard({ variables, inputs }, source) {
     to.value = inputs.length ? 0 : Math.min(1, variables.length - 1);
     refresh();
     const order = note("A variable's shock moves at once only itself and those after it in the list.");
-    return [row(from.node, to.node, source.live && horizon.node), errors, plot.node, order, warnings];
+    return [row(from.node, to.node, startPlace, source.live && horizon.node), errors, plot.node, order, warnings];
   };
   const about = `What follows one shock of typical size${inputs.length ? " or one unit of an input" : ""}, with a 90% band.`;
   return inputs.length ? foldedCard("Impulse response", about, make) : card("Impulse response", about, make());

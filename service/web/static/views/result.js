@@ -39,7 +39,7 @@ export function resultView(result, source, { more = {}, tab, ontab } = {}) {
       return latent ? [await stateSpaceView(matrices, diagnostics, source), couplingsCard(source).node] : transitionsView(matrices, diagnostics, source);
     },
     Network: () => networkCard(result, source),
-    Responses: async () => [model.inputs.length > 0 && (await plantCards(model, source)), impulseCard(model, source), decompositionCard(model, source)],
+    Responses: async () => [model.inputs.length > 0 && (await plantCards(model, source)), impulseCard(result, source), decompositionCard(model, source)],
     Groups: null,
     Details: () => [terms("figures", headline(result)), columns(searchCards(diagnostics), convergenceCard(diagnostics)), optionsCard(result)],
     Download: () => seriesDownloads(model, source),
