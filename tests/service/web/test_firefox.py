@@ -1,4 +1,4 @@
-"""The page and the report in a second browser. Playwright drives only its own Firefox, so this uses Mozilla's driver."""
+"""The page and the report in Firefox, through Mozilla's driver: Playwright cannot drive Debian's build."""
 
 import shutil
 

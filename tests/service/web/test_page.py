@@ -116,7 +116,7 @@ def test_a_dated_record_is_forecast_scored_and_compared(page, server_url, client
         page.goto(f"{server_url}/#/compare/{made.id}/{client.fit(dataset, method='lds', **options).id}")
         return page.locator(".verdict")
 
-    expect(verdict_beside(lags=40, holdout=100, window=300)).to_contain_text("First: lds has")
+    expect(verdict_beside(lags=40, holdout=100, window=300)).to_contain_text("The first has")
     expect(verdict_beside(variables=["é"])).to_have_text("Not comparable: they model different variables")
     expect(verdict_beside(lags=2)).to_contain_text("not both tested on unseen rows")
     press(page, "Backtest both on the same cells")

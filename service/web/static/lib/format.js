@@ -13,7 +13,15 @@ export function number(value, digits = 4) {
 export const percent = (share) => (share == null ? "–" : `${number(100 * share, 3)}%`);
 export const signed = (value, digits) => (value > 0 ? "+" : "") + number(value, digits);
 export const chance = (p) => (p < 1e-12 && p != null ? "< 1e-12" : number(p, 2));
-export const range = (lower, upper) => (lower == null || upper == null ? "–" : `${number(lower, 3)} to ${number(upper, 3)}`);
+
+/** With enough digits to show how far apart the two are. */
+export function range(lower, upper) {
+  if (lower == null || upper == null) return "–";
+  const needed = 1 + Math.ceil(Math.log10(Math.max(Math.abs(lower), Math.abs(upper)) / Math.abs(upper - lower)));
+  const digits = Math.min(8, Math.max(3, needed || 0));
+  return `${number(lower, digits)} to ${number(upper, digits)}`;
+}
+
 export const bounded = (value, lower, upper) => number(value, 3) + (lower == null || upper == null || lower === upper ? "" : ` (${range(lower, upper)})`);
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");

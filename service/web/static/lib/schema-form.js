@@ -52,7 +52,7 @@ function choicesOf(form) {
 
 function menu(attributes, choices, usual, value) {
   const offered = usual == null ? [undefined, ...choices] : choices;
-  const node = el("select", attributes, offered.map((choice) => new Option(String(choice ?? "automatic"))));
+  const node = el("select", attributes, offered.map((choice) => new Option(String(choice ?? "default"))));
   node.selectedIndex = Math.max(0, offered.indexOf(offered.includes(value ?? usual) ? (value ?? usual) : usual));
   return { node, read: () => (offered[node.selectedIndex] === usual ? undefined : offered[node.selectedIndex]) };
 }

@@ -26,7 +26,7 @@ export function timeAxis(steps, stamps) {
   return { x: steps, axis: wholeAxis("Step", steps.at(-1) - steps[0]) };
 }
 
-export const stampText = (stamp) => (typeof stamp === "string" ? stamp.replace("T", " ") : `time ${stamp}`);
+export const stampText = (stamp) => (typeof stamp === "string" ? stamp.replace("T", " ").replace(/(^| )(\d\d:\d\d):00(?!\.)/, "$1$2") : `time ${stamp}`);
 
 /** A step as people know it: by its stamp, where that says more. */
 export const when = (step, stamp) => (stamp == null || stamp === step ? `step ${step}` : stampText(stamp));

@@ -6,11 +6,12 @@ import { card, columns, el, fill, heading, later, note, row, stack, table } from
 import { brief, number, percent } from "../lib/format.js";
 import { Matrices } from "../lib/matrices.js";
 import { chart } from "../lib/plot.js";
+import { when } from "../lib/time.js";
 import { relativeError } from "../views/accuracy.js";
 import { predictionCard } from "../views/prediction.js";
 import { polesCard } from "../views/state-space.js";
 import { headline } from "../views/summary.js";
-import { mapHeight, transitionMap, unitOf } from "../views/transitions.js";
+import { inForce, mapHeight, sharedStamps, transitionMap, unitOf } from "../views/transitions.js";
 import { studyResult } from "./asking.js";
 import { datasetName } from "./history.js";
 import { loadResult } from "./source.js";
@@ -28,7 +29,7 @@ export async function comparePage(page, ids, signal) {
     verdictCard(fits, signal),
     columns(figuresCard(fits), optionsCard(fits)),
     fits.every(({ result }) => result.model.kind === "time-variant") && later(() => dynamicsCard(fits)),
-    withPoles.length > 0 && polesCard(withPoles),
+    withPoles.length === 2 && polesCard(withPoles),
     sameData && shared.length > 0 && predictionCard(shared, fits),
   );
 }
@@ -67,8 +68,8 @@ function verdict(fits, scores, where) {
   const [rmse, cells] = ["rmse", "cells"].map((field) => scores.map((score, side) => inOrder(fits, side, score[field])));
   const ratio = relativeError(rmse[1], rmse[0]);
   if (!same(cells, (each) => each) || ratio == null) return null;
-  const [winner, gain] = ratio < 1 ? [fits[1], 1 - ratio] : [fits[0], 1 - 1 / ratio];
-  const sentence = gain < 0.005 ? "They predict equally well" : `${winner.name} has ${percent(gain)} less one-step error`;
+  const [winner, gain] = ratio < 1 ? ["second", 1 - ratio] : ["first", 1 - 1 / ratio];
+  const sentence = gain < 0.005 ? "They predict equally well" : `The ${winner} has ${percent(gain)} less one-step error`;
   const rows = fits[0].result.model.variables.map((name, place) => [name, number(rmse[0][place]), number(rmse[1][place])]);
   return [el("p", { class: "verdict" }, sentence), note(`On the same cells: ${where}.`), table(head("RMSE", fits), rows)];
 }
@@ -96,7 +97,9 @@ function verdictCard(fits, signal) {
 }
 
 function figuresCard(fits) {
-  return card("Figures", "These describe each fit, and do not rank them.", table(head("Figure", fits), sideBySide(fits, headline), { whole: true }));
+  // A likelihood is of each fit's own cells, so two of them would mislead.
+  const rows = sideBySide(fits, headline).filter(([name]) => name !== "Log-likelihood");
+  return card("Figures", "These describe each fit, and do not rank them.", table(head("Figure", fits), rows, { whole: true }));
 }
 
 function optionsCard(fits) {
@@ -110,15 +113,16 @@ async function dynamicsCard(fits) {
   const models = await Promise.all(fits.map(({ source }) => source.matrices()));
   const matrices = models.map(({ A }) => new Matrices(A));
   const limit = Math.max(...models.map((model, side) => matrices[side].colourLimit(unitOf(model))));
-  const steps = [...new Set(models.flatMap(({ starts }) => starts))].sort((a, b) => a - b);
+  const first = Math.max(...models.map(({ starts }) => starts[0]));
+  const steps = [...new Set(models.flatMap(({ starts }) => starts))].filter((start) => start >= first).sort((a, b) => a - b);
+  const stamps = same(fits, ({ dataset }) => dataset.id) ? await sharedStamps(fits[0].source) : new Map();
   const height = Math.max(...models.map(({ variables }) => mapHeight(variables)));
   const maps = fits.map(({ name }) => chart(name, { height, captioned: true }));
   const show = () =>
     models.forEach((model, side) => {
-      const inForce = Math.max(0, model.starts.findLastIndex((start) => start <= steps[step.value]));
-      maps[side].draw(...transitionMap(model, matrices[side].at(inForce, unitOf(model)), limit));
+      maps[side].draw(...transitionMap(model, matrices[side].at(inForce(model.starts, steps[step.value]), unitOf(model)), limit));
     });
-  const step = slider("Step", steps.length, (index) => `step ${steps[index]}`, show);
+  const step = slider("Step", steps.length, (index) => when(steps[index], stamps.get(steps[index])), show);
   show();
   const about = "The transition matrix A of each, in the units of its fit, on one colour scale.";
   return card("Dynamics", about, row(step.node), columns(maps.map(({ node }) => node)));

@@ -19,6 +19,14 @@ export async function upload(file, options, signal) {
 /** A browser refuses to read a file that has changed since it was chosen. */
 const isReadable = (file) => file.size > 0 && file.slice(0, 1).arrayBuffer().then(() => true, () => false);
 
+/** A column that is added to `series` or `time` takes the place of the `none` that stood there. */
+function settled(options) {
+  for (const role of ["series", "time"]) {
+    if (options[role]?.length > 1) options[role] = options[role].filter((name) => name !== "none");
+  }
+  return options;
+}
+
 export function suggestionButtons(suggestions, onpick) {
   const button = ({ label, options }) => el("button", { type: "button", class: "suggestion", onclick: () => onpick(options) }, words(label));
   return suggestions?.length > 0 && row(suggestions.map(button));
@@ -52,7 +60,7 @@ export async function reader(summary, left, { file, options = {}, names } = {}) 
     again.hidden = false;
     report(el("p", { role: "status" }, `Reading ${chosen.name}…`));
     try {
-      const dataset = await upload(chosen, current.read(), signal);
+      const dataset = await upload(chosen, settled(current.read()), signal);
       if (left.aborted) showHistory();
       else location.hash = route`#/datasets/${dataset.id}`;
     } catch (error) {

@@ -7,7 +7,7 @@ import { chance, distinctLabels, number, percent, range, signed } from "../lib/f
 import { when } from "../lib/time.js";
 
 const RATES = [0.05, 0.01, 0.1, 0.2];
-const [MOST_ARROWS, MOST_NODES] = [60, 40];
+const [MOST_ARROWS, MOST_NODES] = [60, 60];
 const RADIUS = 170;
 const [RAISES, LOWERS] = ["#b2182b", "#2166ac"]; // as in the heat maps
 

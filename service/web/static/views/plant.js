@@ -20,11 +20,11 @@ export async function plantCards({ variables, inputs }, source) {
   };
 
   const step = async () => {
-    const { elapsed, response, lower, upper, warnings, step: frozen } = await source.ask("step-response");
+    const { elapsed, response, lower, upper, warnings } = await source.ask("step-response");
     const [plot, x] = [chart("Step response", { height: 300 }), elapsed.map((time) => time / unit.size)];
     const axes = () => ({ xaxis: axis(`Time after the rise, in ${unit.name}s`), yaxis: axis(`Change in ${variables[output.value]}`) });
     following(() => plot.draw(eachInput(x, [response, lower, upper]), { ...axes(), showlegend: true }));
-    return [plot.node, frozen > 1 && note(`By the matrices in force at step ${frozen}.`), notices(warnings)];
+    return [plot.node, notices(warnings)];
   };
   const bode = async () => {
     const reply = await source.ask("frequency-response");

@@ -21,7 +21,9 @@ export async function transitionsView(model, diagnostics, source) {
   const stamps = varies || changePoints.length ? await sharedStamps(source) : new Map();
   const stamped = starts.every((start) => stamps.has(start));
   const time = timeAxis(starts, stamped ? starts.map((start) => stamps.get(start)) : null);
-  const describe = (k) => stepsOf(starts, k) + (time.x === starts ? "" : `, ${stampText(stamps.get(starts[k]))}`);
+  const describe = (k) => (time.x === starts ? stepsOf(starts, k) : `from ${stampText(stamps.get(starts[k]))}`);
+  const changedAt = changePoints.map(({ step }) => step);
+  const marked = time.x === starts ? changedAt : timeAxis(changedAt, changePoints.map(({ step, time }) => time ?? stamps.get(step))).x;
   const B = model.B && model.inputs.length > 0 && new Matrices(model.B);
   let shown;
 
@@ -72,7 +74,7 @@ export async function transitionsView(model, diagnostics, source) {
     if (mapB) draw(mapB, "Effects of inputs B", shown.B(k));
     if (!varies) return;
     if (mapDelta) draw(mapDelta, natural ? "Change Δ in Σ⁻¹A" : "Change Δ", shown.Delta(k));
-    profile.draw(...profileFigure(starts, changes, changePoints, time, k));
+    profile.draw(...profileFigure(starts, changes, changePoints, { ...time, marked }, k));
     showCoupling();
   }
 
@@ -114,7 +116,7 @@ export async function transitionsView(model, diagnostics, source) {
   ];
 }
 
-const inForce = (starts, step) => Math.max(0, starts.findLastIndex((first) => first <= step));
+export const inForce = (starts, step) => Math.max(0, starts.findLastIndex((first) => first <= step));
 
 /** A column's name at a lag, where 1 is the usual step from t to t + 1. */
 const lagged = (name, lag) => (lag === 1 ? name : lag ? `${name}[t-${lag - 1}]` : `${name}[t+1]`);
@@ -160,7 +162,7 @@ function sourceNames({ A, variables }) {
 }
 
 /** The stamp of each step, where all series share it. */
-async function sharedStamps({ dataset: { series, layout }, stamps }) {
+export async function sharedStamps({ dataset: { series, layout }, stamps }) {
   if (series > 1 && (layout.align === "position" || layout.period)) return new Map();
   const { steps, times } = await stamps();
   return new Map(steps.map((step, index) => [step, times?.[0][index]]).filter(([, stamp]) => stamp != null));
@@ -177,7 +179,7 @@ function profileFigure(starts, changes, changePoints, time, current) {
   const places = changePoints.map(({ step }) => inForce(starts, step));
   const marks = {
     name: "change point",
-    x: places.map((k) => time.x[k]),
+    x: time.marked,
     y: places.map((k) => changes[k - 1] ?? 0),
     customdata: places.map((k) => starts[k]),
     mode: "markers",
