@@ -56,14 +56,15 @@ def test_names_stay_text_and_stay_apart(page, client, tmp_path):
 
 def test_a_report_says_what_it_leaves_out(page, tmp_path):
     frame = (
-        pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 58))).add_prefix("v").assign(remark="none")
+        pd.DataFrame(np.random.default_rng(0).normal(size=(10_500, 8))).add_prefix("v").assign(remark="none")
     )
-    frame.insert(0, "time", np.arange(1200) + (np.arange(1200) > 9))
+    frame.insert(0, "time", frame.index + (frame.index > 9))
     frame.to_csv(file := tmp_path / "wide.csv", index=False)
     report = tmp_path / "report.html"
     assert main(["fit", str(file), "--method", "lds", "--report", str(report)]) == 0
     page.goto(report.as_uri())
-    expect(page.get_by_text("only the first 49 of 58 variables")).to_be_visible()
+    expect(page.get_by_text("only the first 6 of 8 variables")).to_be_visible()
+    expect(page.get_by_text("Only 10,000 evenly spread steps of about 10,501")).to_be_visible()
     warning = ldsfit.fit(file, method="lds").facts.warnings[0]
     expect(page.locator("main")).to_contain_text(warning.replace("`", ""))
 
