@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from fastapi import FastAPI, Response
 from pydantic import Field
-from service.client.analyses import method_for
+from service.usage.signatures import method_for
 
 from engine.analysis.requests import OnData
 from engine.analysis.table import Analysis
