@@ -21,7 +21,15 @@ from engine.result import Details
 
 # The arrays that have two axes even where one has a single entry. All others in a MAT file are then vectors.
 _MATRICES = {*"ABCDQRSK", "precision", "initial_covariance", "loadings", "memory", "weights", "first"}
-_MATRICES |= {"opening", "distances", "doubts", "autocorrelation"}
+_MATRICES |= {
+    "opening",
+    "distances",
+    "doubts",
+    "autocorrelation",
+    "input_correlation",
+    "input_lag",
+    "input_p",
+}
 
 
 class _Dotted(dict[str, Any]):

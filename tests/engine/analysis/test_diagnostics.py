@@ -90,7 +90,7 @@ def test_only_lasting_growth_is_called_unstable():
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("series", "steps", "missing"), [(1, 30, 0), (1, 6000, 0.1), (900, 8, 0)])
 def test_the_true_model_gets_no_warning(name, series, steps, missing):
-    model, random = MODELS[name](), np.random.default_rng(0)
+    model, random = MODELS[name](), np.random.default_rng(1)  # with seed 0, the inputs would be the noise
     u = random.normal(size=(series, steps, len(model.inputs))) if model.inputs else None
     y = draw(model, series=series, steps=steps, inputs=u)
     y[random.random(y.shape) < missing] = np.nan

@@ -103,7 +103,7 @@ def test_data_with_stamps_are_placed_and_dated(dated):
     assert engine.forecast(fit, frame[:31], horizon=2).times.tolist() == [["2020-02-01", "2020-02-02"]]
     assert engine.forecast(fit, frame, horizon=1, start=59).times.tolist() == [["2020-02-29"]]
     assert engine.forecast(fit, frame.y.to_numpy(), horizon=1).times is None
-    couplings = engine.couplings(fit).items
+    couplings = engine.couplings(fit, repeats=True).items
     assert len({row.step for row in couplings}) > 1
     assert [row.time for row in couplings] == [f"{DAYS[row.step]:%Y-%m-%d}" for row in couplings]
 
