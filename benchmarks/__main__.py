@@ -11,6 +11,8 @@ from benchmarks.harness import Row
 NAMES = [
     "time_variant",
     "em",
+    "defaults",
+    "defaults_wide",
     "n4sid",
     "analysis",
     "forecasting",
