@@ -124,7 +124,10 @@ def run(
     def again(part: Data) -> "Fit[Any]":
         # Where the optimum is not unique, a start that has seen the held-out rows would flatter the refit.
         first = found.model if found.model.kind == "time-variant" else None
-        return _prepare_and_fit(part, found.options, monitor.within("validating"), first, None)[1]
+        settled = found.options
+        if isinstance(settled, EmOptions):
+            settled = settled.for_validation(len(part.variables))
+        return _prepare_and_fit(part, settled, monitor.within("validating"), first, None)[1]
 
     with threads.blas(threaded=False):
         if weights is not None and options.holdout:

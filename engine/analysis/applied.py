@@ -175,11 +175,11 @@ class Applied:
         if (further := self.fitted.inflation_ahead) is not None:
             factor = factor * further.take(np.atleast_1d(ahead) - 1, mode="clip")[:, None]
         variance = moments.variance * factor
-        margin = np.sqrt(variance) * (
-            quantile(level) if tails is None else student_quantile(level, tails.degrees)
-        )
         mean = unmapped_moments(self._maps, moments.mean, variance, columns)[0]
-        bounds = (unmapped(self._maps, moments.mean + side * margin, columns) for side in (-1, 1))
+        margin = np.sqrt(variance, out=variance)
+        margin *= quantile(level) if tails is None else student_quantile(level, tails.degrees)
+        lower, upper = moments.mean - margin, np.add(moments.mean, margin, out=margin)
+        bounds = (unmapped(self._maps, each, columns) for each in (lower, upper))
         return Interval(*(self._floored(each, mean, columns) for each in (mean, *bounds)))
 
     def _floored(self, values: Array, mean: Array, columns: Columns) -> Array:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.data.series import Array, Data, Indices, row_steps
+from engine.numerics.compiled import kernel
 
 MOST_LAGS = 26
 _ROWS_FOR_A_LAG, _STEPS_FOR_A_LAG = 10, 3
 _MOST_ROWS = 8192  # past this, the error of 27 coefficients is under 0.2% of the noise
-_BLOCK_CELLS = 1 << 19
+_RUN = 127  # adjacent rows in a sample; a prime, so that it keeps in time with no season
+_BLOCK_CELLS = 1 << 17
 
 
 def carried_forward(data: Data, default: Array) -> Array:
@@ -38,32 +40,24 @@ class OwnAR:
             MOST_LAGS, len(data.y) // _ROWS_FOR_A_LAG, max(data.steps // _STEPS_FOR_A_LAG, 1), data.steps - 1
         )
         rows = np.flatnonzero(row_steps(data.lengths) >= lags)
-        rows = rows[:: -(-len(rows) // _MOST_ROWS) | 1]
+        rows = rows[np.arange(len(rows)) // _RUN % (-(-len(rows) // _MOST_ROWS) | 1) == 0]
         past, n = carried_forward(data, mean), len(mean)
-        weights, width = np.empty((n, lags + 1, lags + 1)), max(1, _BLOCK_CELLS // (len(rows) * (lags + 2)))
+        weights, width = np.empty((n, lags + 1, lags + 1)), max(8, _BLOCK_CELLS // len(past))
         for first in range(0, n, width):
             block = slice(first, first + width)
             centred = np.ascontiguousarray(past[:, block].T - mean[block, None])
-            weights[block] = _nested_fits(centred, rows, ~np.isnan(data.y[rows, block].T), lags)
-        order = int(np.flatnonzero(weights.any(axis=(0, 1))).max(initial=0))
+            _nested_fits(
+                centred, rows, np.ascontiguousarray(~np.isnan(data.y[rows, block].T)), weights[block]
+            )
+        order = int(np.flatnonzero(weights[:, -1].any(axis=0)).max(initial=0))
         return cls(mean, weights[:, : order + 1, : order + 1])
 
     def one_step(self, data: Data) -> Array:
         """(rows, n) every row from those before it."""
-        centred, full = (carried_forward(data, self.mean) - self.mean).T, self.weights[:, -1]
-        order, rows = full.shape[1] - 1, len(data.y)
-        predicted = np.repeat(full[:, :1], rows, axis=1)
-        if len(full) < rows and order:
-            for own, values, weights in zip(predicted, centred, full, strict=True):
-                own[1:] += np.convolve(values, weights[1:])[: rows - 1]
-        else:
-            for lag in range(1, min(order + 1, rows)):
-                predicted[:, lag:] += full[:, lag, None] * centred[:, :-lag]
-        for known in range(min(order, data.steps)):
-            early, weights = data.offsets[:-1][data.lengths > known] + known, self.weights[:, known]
-            past = centred[:, early[:, None] - np.arange(1, known + 1)]
-            predicted[:, early] = weights[:, :1] + np.einsum("irk,ik->ir", past, weights[:, 1 : known + 1])
-        return predicted.T + self.mean
+        centred = carried_forward(data, self.mean) - self.mean
+        return _predicted(
+            centred, row_steps(data.lengths), np.ascontiguousarray(self.weights.transpose(1, 2, 0)), self.mean
+        )
 
     def forecast(self, data: Data, horizon: int) -> Array:
         """(N, horizon, n) after each series' end."""
@@ -78,22 +72,82 @@ class OwnAR:
         return values[:, order:] + self.mean
 
 
-def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, lags: int) -> Array:
+@kernel
+def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, weights: Array) -> None:
     """For variables (count, all rows). One Cholesky factor of (1, lags, response) holds the fit of every order."""
-    table = centred[:, rows[:, None] - np.array([0, *range(1, lags + 1), 0])]
-    table[:, :, 0] = 1.0
-    if not seen.all():
-        table *= seen[:, :, None]
-    gram = table.mT @ table
-    sizes = np.sqrt(np.einsum("ijj->ij", gram))
-    sizes[sizes == 0] = 1.0
-    # The ridge lets a constant or exactly periodic variable through.
-    root = np.linalg.cholesky(gram / sizes[:, :, None] / sizes[:, None, :] + 1e-13 * np.eye(lags + 2))
-    shares, count = root[:, -1], np.maximum(seen.sum(axis=1), 1)[:, None]
-    left = np.cumsum(shares[:, ::-1] ** 2, axis=1)[:, -2::-1]
-    orders = np.arange(lags + 1)
-    bic = count * np.log(left) + orders * np.log(count)
-    bic[orders * _ROWS_FOR_A_LAG // 2 > count] = np.inf
-    gains = shares[:, :-1] * (orders <= bic.argmin(axis=1)[:, None])
-    weights = np.cumsum(gains[:, :, None] * np.tril(np.linalg.inv(root[:, :-1, :-1])), axis=1)
-    return weights * (sizes[:, -1:] / sizes[:, :-1])[:, None, :]
+    lags = weights.shape[1] - 1
+    last = lags + 1
+    root, sizes, inverse = np.empty((last + 1, last + 1)), np.empty(last + 1), np.zeros((last, last))
+    for variable in range(len(centred)):
+        count = max(_gram(centred[variable], rows, seen[variable], root), 1)
+        for i in range(last + 1):
+            sizes[i] = np.sqrt(root[i, i]) if root[i, i] > 0 else 1.0
+            for j in range(i + 1):
+                total = root[i, j] / (sizes[i] * sizes[j])
+                for k in range(j):
+                    total -= root[i, k] * root[j, k]
+                # The ridge lets a constant or exactly periodic variable through.
+                root[i, j] = total / root[j, j] if j < i else np.sqrt(max(total, 0.0) + 1e-13)
+        order, least, left = 0, np.inf, 0.0
+        for k in range(lags, -1, -1):
+            left += root[last, k + 1] ** 2
+            bic = count * np.log(left) + k * np.log(count)
+            if bic <= least and k * _ROWS_FOR_A_LAG // 2 <= count:
+                order, least = k, bic
+        for i in range(last):
+            for j in range(last):
+                weights[variable, i, j] = weights[variable, i - 1, j] if i else 0.0
+            for j in range(i + 1 if i <= order else 0):
+                total = 1.0 if i == j else 0.0
+                for k in range(j, i):
+                    total -= root[i, k] * inverse[k, j]
+                inverse[i, j] = total / root[i, i]
+                weights[variable, i, j] += root[last, i] * inverse[i, j] * sizes[last] / sizes[j]
+
+
+@kernel
+def _gram(x: Array, rows: Indices, seen: np.ndarray, gram: Array) -> int:
+    """The lower triangle for (1, lags, response) over the `seen` rows, and their number.
+
+    Over a run of adjacent rows, a sum one lag further back differs only by a term at each end.
+    """
+    last, count, at = len(gram) - 1, 0, 0
+    gram.fill(0.0)
+    while at < len(rows):
+        begin = end = rows[at]
+        while at < len(rows) and rows[at] == end and seen[at]:
+            at, end = at + 1, end + 1
+        if begin == end:
+            at += 1
+            continue
+        count += end - begin
+        total = 0.0
+        for row in range(begin, end):
+            total += x[row]
+        gram[last, 0] += total
+        for lag in range(1, last):
+            total += x[begin - lag] - x[end - lag]
+            gram[lag, 0] += total
+        for apart in range(last):
+            total = np.dot(x[begin:end], x[begin - apart : end - apart])
+            gram[last, apart if apart else last] += total
+            for lag in range(1, last - apart):
+                total += x[begin - lag] * x[begin - lag - apart] - x[end - lag] * x[end - lag - apart]
+                gram[lag + apart, lag] += total
+    gram[0, 0] = count
+    return count
+
+
+@kernel
+def _predicted(centred: Array, steps: Indices, weights: Array, mean: Array) -> Array:
+    """`weights` are (steps known, term, n)."""
+    predicted = np.empty(centred.shape)
+    for row in range(len(centred)):
+        known, own = min(steps[row], len(weights) - 1), predicted[row]
+        for i in range(len(own)):
+            own[i] = mean[i] + weights[known, 0, i]
+        for lag in range(1, known + 1):
+            each, past = weights[known, lag], centred[row - lag]
+            for i in range(len(own)):
+                own[i] += each[i] * past[i]
+    return predicted

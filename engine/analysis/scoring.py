@@ -114,9 +114,10 @@ class Scorer:
         data, scored = self._applied.observed, self._steps >= self.first
         mean = self._applied.typical(self._steps)
         last = np.roll(carried_forward(data, np.full(len(data.variables), np.nan)), 1, axis=0)
+        np.copyto(last, mean, where=np.isnan(last))
         return Baselines(
             mean=accuracy_of_guess(data.y, scored, mean),
-            last_value=accuracy_of_guess(data.y, scored, np.where(np.isnan(last), mean, last)),
+            last_value=accuracy_of_guess(data.y, scored, last),
             own_ar=accuracy_of_guess(data.y, scored, OwnAR.fit(past).one_step(data)),
         )
 

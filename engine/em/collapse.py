@@ -3,7 +3,7 @@
 While R and the span of C are held, the scores carry all that the data say of the states (Jungbacker and Koopman).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,9 +46,8 @@ def collapsed(panel: Panel, pilot: Parameters) -> Collapsed | None:
     basis = np.linalg.qr(pilot.C * root[:, None]).Q
     projection, scores = basis * root[:, None], panel.times(basis, root)
     schedule = plan(scores, np.diff(panel.offsets), complete=True)
-    small = replace(
-        panel, values=scores, shift=None, unit=None, squares=(scores**2).sum(axis=0), schedule=schedule
-    )
+    shared = panel.u, panel.mixing, panel.offsets, schedule, panel.rows, panel.state_rows
+    small = Panel(scores, None, None, (scores**2).sum(axis=0), *shared)
     whole, part = run_filter(panel, pilot), run_filter(small, _on_scores(pilot, projection))
     return Collapsed(small, projection, whole.log_likelihood - part.log_likelihood)
 

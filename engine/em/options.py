@@ -42,3 +42,7 @@ class EmOptions(LatentOptions):
 
     def rough(self) -> Self:
         return super().rough().model_copy(update={"lambda_": 0.0, "priors": True, "tolerance": 1.0})
+
+    def for_validation(self, channels: int) -> Self:
+        """For a refit that is only scored, where a thousandth of a nat in each channel cannot show."""
+        return self.model_copy(update={"tolerance": max(self.tolerance, channels / 1000)})

@@ -14,10 +14,12 @@ import numpy as np
 from engine.em.collapse import Collapsed, collapsed
 from engine.em.iterate import evaluate, solve
 from engine.em.limits import most_auto_states
+from engine.em.panel import Panel
 from engine.em.parameters import Parameters
 from engine.em.problem import NOISE_FLOOR, Problem
 from engine.em.size import curved_share, evident_states, one_step_error
-from engine.em.start import Start, resumed, rotated, start
+from engine.em.sketch import sketch_of, sketched_states
+from engine.em.start import Start, components_of, resumed, rotated, start
 from engine.models import Model
 from engine.progress import Monitor
 from engine.result import Candidate
@@ -47,10 +49,35 @@ class _Rough:
     settled: bool
 
 
+class Panels:
+    """The panel that rough fits run on: a sketch where one serves, and else the whole."""
+
+    def __init__(self, problem: Problem):
+        self._whole, self._seed = problem.panel, problem.options.seed
+        self._most = sketched_states(problem.panel)
+
+    def serving(self, states: int) -> Panel:
+        return self._sketch if states <= self._most else self._whole
+
+    @cached_property
+    def _sketch(self) -> Panel:
+        with self._whole.threaded():
+            return sketch_of(self._whole, components_of(self._whole, self._most, self._seed))
+
+
 class Origin:
     """Where the fits with one number of states set out from."""
 
-    def __init__(self, problem: Problem, states: int, monitor: Monitor, stage: str, restart: int = 0):
+    def __init__(
+        self,
+        problem: Problem,
+        states: int,
+        monitor: Monitor,
+        stage: str,
+        restart: int = 0,
+        panels: Panels | None = None,
+    ):
+        problem = replace(problem, panel=(panels or Panels(problem)).serving(states))
         self.problem, self.states, self.monitor, self.stage = problem, states, monitor, stage
         seed, penalty = problem.options.seed, problem.penalty(0.0, states)
         self.random = np.random.default_rng([seed, restart]) if restart else None
@@ -188,10 +215,11 @@ def _choose_states(problem: Problem, monitor: Monitor) -> tuple[Origin, list[Can
     """
     rows: dict[int, Candidate] = {}
     tried: set[int] = set()
+    panels = Panels(problem)
     evident, most = cache(lambda: evident_states(problem.panel)), most_auto_states(problem.data)
 
     def better(best: Origin | None, states: int) -> Origin:
-        origin = Origin(problem, states, monitor, "choosing states")
+        origin = Origin(problem, states, monitor, "choosing states", panels=panels)
         tried.add(states)
         rows[states] = row = _scored(problem, origin.pilot, 0.0)
         if best is None:

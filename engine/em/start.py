@@ -31,7 +31,7 @@ def start(
 ) -> Start:
     """One M-step, with no l1 weight, that takes the components for smoothed states. `random` reweighs them."""
     with panel.threaded():
-        components = _components(panel, states, seed)
+        components = components_of(panel, states, seed)
     if random is not None:
         components *= random.lognormal(size=components.shape[1])
     scores = _with_delays(panel, _most_telling(panel, components, states), states)
@@ -89,7 +89,7 @@ def rotated(dense: Parameters, random: np.random.Generator | None = None) -> Par
     return turned
 
 
-def _components(panel: Panel, count: int, seed: int) -> Array:
+def components_of(panel: Panel, count: int, seed: int) -> Array:
     """Principal components of what the inputs leave, in units of the noise, with some to spare.
 
     Each pass of subspace iteration weighs the channels by their noise so far. Unweighted, a weak state loses its

@@ -8,9 +8,9 @@ from engine.data.series import Array, Data, Indices
 
 def maps_of(data: Data, names: list[str]) -> Maps | None:
     """For each column's transform, by name."""
-    log, sqrt = (np.flatnonzero([name.startswith(map) for name in names]) for map in ("log", "sqrt"))
-    if not len(log) + len(sqrt):
+    if set(names) <= {"none", "difference"}:
         return None
+    log, sqrt = (np.flatnonzero([name.startswith(map) for name in names]) for map in ("log", "sqrt"))
     latest = typical = np.nanmean(data.y, axis=0)
     if len(data.lengths) == 1:
         last = data.y[-1 - np.isnan(data.y[::-1]).argmin(axis=0), np.arange(len(names))]

@@ -13,6 +13,7 @@ from engine.prepare.filters import spacings
 _TRIALS = 5
 _FEWEST_VALUES, _MOST_ROWS, _BLOCK_CELLS = 40, 4096, 1 << 17
 _MOST_LAGS = 12
+_SAMPLE = 512  # columns
 # Over a narrower range a map is all but linear.
 _SPAN = 1.5
 # A map must gain this much log-likelihood: in all, and for each value.
@@ -43,6 +44,8 @@ def asked_transforms(data: Data, options: FitOptions) -> list[str]:
             "`transform`: with inputs, `n4sid` leads from raw inputs to raw outputs. Transform the columns before "
             "the fit, or set `drift` for an output that wanders."
         )
+    if set(names) <= {"auto", "none"}:
+        return names
     for map, outside, limit in ("log", np.less_equal, "0 or less"), ("sqrt", np.less, "less than 0"):
         columns = np.flatnonzero([name.startswith(map) for name in names])
         if len(wrong := columns[outside(data.y[:, columns], 0).any(axis=0)]):
@@ -63,13 +66,43 @@ def settled_transforms(data: Data, options: FitOptions, lowest: Array) -> list[s
         return ["none" if name == "auto" else name for name in names]
     chosen, spacing = ["none"] * len(names), spacings(data)
     enough = len(data.y) - data.missing_y >= _FEWEST_VALUES
-    for columns, y, steps in _blocks(data, np.where(enough & (np.array(names) == "auto"), spacing, 0)):
-        for column, name in zip(columns, _choose(y, steps, lowest[columns]), strict=True):
-            chosen[column] = name
+    spacing = np.where(enough & (np.array(names) == "auto"), spacing, 0)
+    for column, name in _transformed(data, np.where(_plain(data, spacing, lowest), 0, spacing), lowest):
+        chosen[column] = name
     for column, variable in enumerate(data.variables if data.transforms else ()):
         if (hint := data.transforms.get(variable)) is not None:
             chosen[column] = _hinted(hint, lowest[column] > 0)
     return [found if name == "auto" else name for name, found in zip(names, chosen, strict=True)]
+
+
+def _transformed(data: Data, spacing: Indices, lowest: Array) -> Iterator[tuple[int, str]]:
+    """The columns that need a transform, each with its own. A `spacing` of 0 skips a column."""
+    for columns, y, steps in _blocks(data, spacing):
+        found = zip(columns.tolist(), _choose(y, steps, lowest[columns]), strict=True)
+        yield from ((column, name) for column, name in found if name != "none")
+
+
+@np.errstate(all="ignore")
+def _plain(data: Data, spacing: Indices, lowest: Array) -> np.ndarray:
+    """Of very many columns, those that need no test: none in a sample needs a transform, and these are like them.
+
+    That is, they are no smoother, and if they could take a map, they span no wider a range.
+    """
+    complete = np.flatnonzero((spacing == 1) & (data.missing_y == 0))
+    plain, sample = np.zeros(len(spacing), dtype=bool), complete[:: max(len(complete) // _SAMPLE, 1)]
+    if len(complete) < 4 * _SAMPLE:
+        return plain
+    if any(_transformed(data, np.bincount(sample, minlength=len(spacing)), lowest)):
+        return plain
+    y, mean = data.y, data.y.mean(axis=0)
+    squares = np.einsum("ij,ij->j", y, y)
+    changes = 2 * (squares - np.einsum("ij,ij->j", y[1:], y[:-1])) - y[0] ** 2 - y[-1] ** 2
+    variation = squares - len(y) * mean**2
+    roughness = np.where(variation > 1e-10 * squares, changes / variation, np.nan)  # unless rounding has it
+    span = np.where(lowest >= 0, y.max(axis=0) / lowest, 0.0) if (lowest >= 0).any() else 0 * lowest
+    usual = (roughness >= np.fmin.reduce(roughness[sample])) & (span <= np.fmax.reduce(span[sample]))
+    plain[complete] = usual[complete]
+    return plain
 
 
 def _hinted(hint: str, positive: bool) -> str:

@@ -13,6 +13,7 @@ _QUARTILE = 0.6745  # a Gaussian's median size
 _SAMPLE_ROWS, _BLOCK_CELLS, _FEWEST_PAIRS, _MOST_LISTED = 2048, 1 << 18, 30, 1000
 # `auto` sets cells aside once they make up this share of the squared errors, in the mean over the variables.
 _HARMFUL = 0.2
+_SAMPLE_COLUMNS = 512
 _BRIEF = 0.7
 _AROUND = np.array([-4, -3, -2, -1, 2, 3, 4, 5])  # a wild cell spoils its own error and the next
 _DEGREES = np.array([3.0, 4, 5, 7, 10, 15, 30, 100])
@@ -51,6 +52,11 @@ def without_wild_cells(data: Data, observed: Data, always: bool) -> tuple[Data, 
     later = later[:: max(len(later) // _SAMPLE_ROWS, 1) | 1]
     if len(later) < _FEWEST_PAIRS:
         return data, Tails(degrees=float(_DEGREES[-1]), count=0, cells=()) if always else None
+    if not always and (stride := data.y.shape[1] // _SAMPLE_COLUMNS) > 1:
+        # The harm is a mean over the columns, so some of them tell.
+        some = replace(data, y=data.y[:, ::stride], variables=data.variables[::stride])
+        if without_wild_cells(some, some, always=False)[1] is None:
+            return data, None
     found, harm, sampled = [], 0.0, []
     for first in range(0, data.y.shape[1], width):
         z = _off_shared_course(np.ascontiguousarray(data.y[:, first : first + width]), data.lengths)

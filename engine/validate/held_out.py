@@ -26,7 +26,7 @@ from engine.validate.splits import Split, own_split
 # A filter forgets what lies further back than this, so a long record is not filtered from its beginning.
 _HISTORY = 2000
 # Very many channels locate the state at once, and the baselines look back less than this.
-_HISTORY_CELLS, _LEAST_HISTORY = 1_000_000, 32
+_HISTORY_CELLS, _LEAST_HISTORY = 400_000, 32
 _BASELINES = {
     "mean": "the mean",
     "last_value": "the last value",

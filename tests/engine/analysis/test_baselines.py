@@ -1,6 +1,7 @@
 """The own-AR baseline against statsmodels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
@@ -42,3 +43,15 @@ def test_constant_and_exactly_periodic_variables_are_predicted_exactly():
     y = np.column_stack([np.full(300, 3.0), np.sin(np.arange(300) / 2), np.arange(300.0)])
     data = as_series(y[:290]).split()
     assert_allclose(OwnAR.fit(data).forecast(data, 10)[0], y[290:], atol=1e-5)
+
+
+def test_the_weights_are_least_squares_across_gaps_and_series():
+    y = record(3, 900).reshape(3, 300, 3)[:, :, 1:2].copy()
+    y[np.random.default_rng(0).random(y.shape) < 0.1] = np.nan
+    y[:, 0] = 50
+    own = OwnAR.fit(as_series(y).split())
+    weights, filled = own.weights[0, -1], pd.DataFrame(y[:, :, 0].T).ffill().to_numpy().T - own.mean
+    series, steps = np.nonzero(np.isfinite(y[:, :, 0]) & (np.arange(300) >= MOST_LAGS))
+    past = [filled[series, steps - lag] for lag in range(1, len(weights))]
+    assert len(past) > 1
+    assert_allclose(weights, np.linalg.lstsq(np.c_[np.ones(len(steps)), *past], filled[series, steps])[0])
