@@ -147,8 +147,9 @@ def _baseline(model: StateSpaceModel, steps: Indices, u: Array, columns: Indices
 
 def _outputs(model: StateSpaceModel, data: Data, states: kalman.Moments, columns: Indices | slice) -> Moments:
     C = model.C[columns]
-    mean = states.means @ C.T + _baseline(model, row_steps(data.lengths), data.u, columns)
-    variance = states.variances(C) + model.R.diagonal()[columns]
+    mean, variance = states.means @ C.T, states.variances(C)
+    mean += _baseline(model, row_steps(data.lengths), data.u, columns)
+    variance += model.R.diagonal()[columns]
     if model.D is not None and data.missing_u.any():
         variance += input_doubt(model, data) @ model.D[columns].T ** 2
     return Moments(mean, variance)
