@@ -24,8 +24,9 @@ def estimation_error(fit: Fitted, truth: Fitted) -> EstimationError | None:
 
 
 def _of_transitions(model: TimeVariantModel, truth: TimeVariantModel, order: Indices) -> EstimationError:
-    """Over each step that the model acts on. A lag that one of the two lacks counts as zero."""
+    """Over each step that the model acts on, with the memory. A lag that one of the two lacks counts as zero."""
     n, lags = len(order), max(model.lags, truth.lags)
+    reach = max([lags, *model.memory_lags, *truth.memory_lags])
     end = max(model.starts[-1] + 1, truth.starts[-1] + 1, (model.steps or 0) - 1)
     edges = np.union1d(model.starts, np.maximum(truth.starts, model.starts[0]))
     spans = np.diff(edges, append=end)
@@ -34,9 +35,16 @@ def _of_transitions(model: TimeVariantModel, truth: TimeVariantModel, order: Ind
         A = source.A[source.in_force(edges)].reshape(len(edges), n, source.lags, n)
         return np.pad(A, [(0, 0), (0, 0), (0, lags - source.lags), (0, 0)])
 
-    true = at_edges(truth)[:, order][..., order]
-    difference = at_edges(model) - true
-    squares, size = (difference**2).sum(axis=(1, 2, 3)), float(spans @ (true**2).sum(axis=(1, 2, 3))) ** 0.5
+    def with_memory(source: TimeVariantModel, order: Indices) -> Array:
+        """(edges, weights): A's, with the memory on its diagonals, and then the memory beyond them."""
+        A, own = at_edges(source)[:, order][..., order], np.zeros((n, reach))
+        own[:, np.array(source.memory_lags, dtype=int) - 1] = source.own_weights[order]
+        A += own[:, :lags, None] * np.eye(n)[:, None]
+        return np.hstack([A.reshape(len(edges), -1), np.tile(own[:, lags:].ravel(), (len(edges), 1))])
+
+    true = with_memory(truth, order)
+    difference = with_memory(model, np.arange(n)) - true
+    squares, size = (difference**2).sum(axis=1), float(spans @ (true**2).sum(axis=1)) ** 0.5
     frobenius = float(spans @ squares) ** 0.5
     return EstimationError(
         of="A",

@@ -76,6 +76,15 @@ def test_error_is_taken_step_by_step_whatever_the_windows_lags_and_order():
         assert_allclose(found.frobenius_by_step, np.linalg.norm(differences, axis=(1, 2)))
 
 
+def test_error_counts_the_memory_wherever_a_model_keeps_it():
+    truth = var_model([[[0.5, 0, 0.3, 0], [0, 0.5, 0, -0.4]]])
+    short = replace(truth, A=truth.A[:, :, :2])
+    same = replace(short, memory=np.array([[0.3], [-0.4]]), memory_lags=(2,))
+    assert engine.estimation_error(same, truth).frobenius == 0
+    assert engine.estimation_error(truth, same).frobenius == 0
+    assert engine.estimation_error(same, short).frobenius_by_step[0] == pytest.approx(0.5)
+
+
 def test_error_of_a_state_space_model_ignores_the_basis():
     truth, basis = state_space(0, p=6, d=3), np.random.default_rng(0).normal(size=(3, 3))
     same = replace(truth, A=np.linalg.solve(basis, truth.A @ basis), C=truth.C @ basis)
