@@ -8,7 +8,7 @@ import numpy as np
 from engine.data.series import Array, Data, Indices, row_steps, units_of
 from engine.inference.changes import Cut, find_changes
 from engine.inference.regression import levels_differ
-from engine.inference.steps import are_ample, step_changes
+from engine.inference.steps import are_ample, share_a_level, step_changes
 from engine.inference.transitions import Layout, Transitions, transitions
 from engine.models import TimeVariantModel
 from engine.options import FitOptions
@@ -98,13 +98,15 @@ class Evidence:
         """From the fit's own sums, where they are of each step of a panel with ample rows. Otherwise None."""
         model, data, n = self.model, self.data, len(self.data.variables)
         plain = (
-            self.center == "step" and not self.by_unit and not data.missing_y.any() and model.memory is None
+            self.center != "series" and not self.by_unit and not data.missing_y.any() and model.memory is None
         )
         even = (data.axis is None or data.axis.exact) and len(model.A) == data.steps - model.layout.given
         if model.sums is None or not (plain and even and len(self.scanned) == model.sums.width):
             return None
         if not are_ample(model.sums.moments, model.sums.width):
             return None
+        if self.center != "step" and not share_a_level(model.sums.moments, model.sums.width):
+            return None  # a shift of level must be sought as well, which takes the rows
         gain = np.append(self.prepared.y.scale, self.prepared.u.scale) / self.spread
         gain = np.concatenate([gain[self.columns[0]], [1], gain[:n]])
         return step_changes(model.sums.moments * np.outer(gain, gain), self.rows(_SAMPLED_ROWS))

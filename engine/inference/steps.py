@@ -22,6 +22,15 @@ def are_ample(moments: Array, width: int) -> bool:
     return len(moments) > 1 and moments[:, width, width].min() >= _ROWS_FOR_EACH * (width + 10)
 
 
+def share_a_level(moments: Array, width: int) -> bool:
+    """Whether no step's mean of any column stands out from those of the others."""
+    rows = moments[:, width, width, None]
+    means = moments[:, width] / rows
+    variances = np.maximum(np.einsum("kii->ki", moments) / rows - means**2, 1e-20)
+    squares = (means - np.median(means, axis=0)) ** 2 * rows / variances
+    return bool(log_tail(squares.max(), 1) + np.log(squares.size) > 2 * np.log(FALSE_ALARM))
+
+
 def step_changes(moments: Array, sample: Transitions) -> list[Cut]:
     """`moments` (K, m + 1 + n, m + 1 + n) are of (z, 1, y) in spreads, at each step that has a matrix."""
     steps, strict = _Steps(moments, sample), np.log(FALSE_ALARM)
@@ -107,7 +116,8 @@ def _whitened(covariances: Array) -> tuple[Array, Array, float]:
 
 def _widening(sample: Transitions) -> tuple[Array, float]:
     """The variance of each weight over that under even noise, and an upper bound on the mean of those."""
-    z, y = centred(sample.z, sample.levels), centred(sample.y, sample.levels)
+    levels = np.zeros_like(sample.steps) if sample.levels is None else sample.levels
+    z, y = centred(sample.z, levels), centred(sample.y, levels)
     v = z @ inverse(z.T @ z)
     e, v = (each**2 for each in (y - z @ (v.T @ y), v))
     e, v = (each / (each.mean(axis=0) + 1e-300) for each in (e, v))

@@ -92,12 +92,20 @@ def test_steps_count_from_the_record_though_it_is_differenced():
 
 
 @pytest.mark.parametrize("change", [0, 0.06])
-def test_a_large_panel_is_tested_on_all_its_rows(change):
+@pytest.mark.parametrize("center", ["step", "global", "none"])
+def test_a_large_panel_is_tested_on_all_its_rows(change, center):
     random, jump = np.random.default_rng(0), change * np.eye(8, k=7)
     noise = random.normal(size=(6000, 12, 8)) * np.exp(random.normal(0, 0.3, size=(6000, 1, 1)))
     x = networks.driven(noise, lambda step: 0.5 * np.eye(8) + jump * (step >= 5)) * np.arange(1, 9)
-    points = engine.fit(x, method="lds", standardize=False).diagnostics.change_points
+    points = engine.fit(x, method="lds", standardize=False, center=center).diagnostics.change_points
     assert [(each.step, each.pairs[0].from_, each.pairs[0].to) for each in points] == [
         (5, "x8", "x1")
     ] * bool(change)
     assert [each.pairs[0].after for each in points] == pytest.approx([change / 8] * len(points), rel=0.25)
+
+
+def test_a_large_panel_with_one_level_still_shows_a_shift():
+    x = networks.driven(np.random.default_rng(0).normal(size=(2000, 20, 4)), 0.5 * np.eye(4))
+    x[:, 10:, 1] += 1
+    shifts = engine.fit(x, method="lds", center="global").diagnostics.level_shifts
+    assert [(each.step, each.variables[0].variable) for each in shifts] == [(10, "x2")]
