@@ -8,10 +8,19 @@ import numpy as np
 
 import engine
 from benchmarks import lasso_peer, real_data
-from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes
+from benchmarks.harness import SHARED_DATA, Row, best_time, peak_bytes, peer_time
 
 # The paper's objectives to the letter, which is what the peer solves.
 PLAIN = {"center": "none", "standardize": False, "first_step": "noise", "window": 1}
+# With a list of λ, these keep the search to λ alone.
+ONLY_LAMBDA = {
+    "lags": 1,
+    "memory": [],
+    "window": 1,
+    "precision": "diagonal",
+    "adaptive": False,
+    "calibrate": False,
+}
 
 
 def run(quick: bool = False) -> Iterator[Row]:
@@ -21,6 +30,7 @@ def run(quick: bool = False) -> Iterator[Row]:
     yield from growth(random, quick)
     if SHARED_DATA.exists():
         yield from on_real_data(quick)
+        yield from beside_lasso_cv()
 
 
 def paper_data(random: np.random.Generator, series: int, steps: int, n: int, regime: str = "stepwise") -> Any:
@@ -90,10 +100,11 @@ def each_option(random: np.random.Generator) -> Iterator[Row]:
     for name, data, options in cases:
         yield _timed(name, data, **{"method": "st-lds", **options})
     for name, data in ("paper", x), ("correlated", correlated_data(random, 400, 24, 40)):
-        top = engine.fit(data, method="st-lds", lambda_=1e9).diagnostics.lambda_max
+        fit = partial(engine.fit, data, method="st-lds", decay="harmonic", **ONLY_LAMBDA)
+        top = fit(lambda_=1e9).diagnostics.lambda_max
         grid = (top * np.logspace(0, -3, 20)).tolist()
-        cold, _ = best_time(partial(engine.fit, data, method="st-lds", lambda_=grid[-1]))
-        path, _ = best_time(partial(engine.fit, data, method="st-lds", lambda_=grid, decay="harmonic"))
+        cold, _ = best_time(partial(fit, lambda_=grid[-1]))
+        path, _ = best_time(partial(fit, lambda_=grid))
         yield Row(f"20 λ × 5 folds and the final fit, {name} data", path, "one cold fit at the least λ", cold)
 
 
@@ -117,6 +128,22 @@ def on_real_data(quick: bool) -> Iterator[Row]:
             errors = real_data.held_out_errors(x).items()
             note += "; held-out RMSE: " + ", ".join(f"{method} {error:.3f}" for method, error in errors)
         yield Row(f"st-lds, defaults, {name} {' × '.join(map(str, x.shape))}", seconds, note=note)
+
+
+def beside_lasso_cv() -> Iterator[Row]:
+    """A sparse VAR of the fMRI file with λ by cross-validation, the peer having the same lags and five folds."""
+    from sklearn.linear_model import LassoCV
+    from sklearn.model_selection import TimeSeriesSplit
+
+    x = real_data.load("fMRI")[0]
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    peer, _ = peer_time(lambda: [LassoCV(cv=TimeSeriesSplit(5)).fit(z[:-1], y) for y in z[1:].T])
+    for name, options in (
+        ("λ alone chosen", ONLY_LAMBDA),
+        ("the rest at its defaults", {"lags": 1, "memory": []}),
+    ):
+        seconds, _ = best_time(partial(engine.fit, x, method="l1-lds", **options | {"window": "all"}))
+        yield Row(f"a tuned sparse VAR(1) of fMRI, {name}", seconds, "LassoCV", peer)
 
 
 def _timed(case: str, x: np.ndarray, **options: Any) -> Row:
