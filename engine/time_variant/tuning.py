@@ -1,12 +1,13 @@
 """Choosing λ, the decay and `adaptive` by cross-validation, along warm-started paths from λ_max."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from engine.data.series import Array
+from engine.data.series import Array, Indices
 from engine.numerics.lasso.solver import Solver
 from engine.numerics.threads import side_by_side
 from engine.progress import Monitor
@@ -30,6 +31,22 @@ TIE = 3.0
 _THREADED = 5000
 
 
+class _Sparse(NamedTuple):
+    shape: tuple[int, ...]
+    places: Indices
+    values: Array
+
+    @staticmethod
+    def of(delta: Array) -> "_Sparse":
+        places = np.flatnonzero(delta != 0)
+        return _Sparse(delta.shape, places, delta.take(places))
+
+    def dense(self) -> Array:
+        delta = np.zeros(self.shape)
+        delta.put(self.places, self.values)
+        return delta
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     penalty: Penalty
@@ -39,6 +56,7 @@ class Trial:
     nonzeros: int
     by_fold: Array  # (folds, n) Σ r²
     weights: Array | None  # (folds, n, m + 1), where one matrix is tested forward in time
+    solutions: tuple[_Sparse, ...]  # each fold's Δ before any reweighting
 
     def gains_over(self, other: "Trial") -> Array:
         """(folds,) in nats, on the same folds."""
@@ -68,18 +86,21 @@ class _FoldPath:
     def __init__(self, fold: Fold, penalty: Penalty, precision: Array, monitor: Monitor):
         self.fold, self._precision, self._monitor = fold, precision, monitor
         self._solver = Solver(fold.training.curvature(penalty.decay))
-        self.delta = self._plain = np.zeros_like(fold.training.cross)
+        self.delta = self.plain = np.zeros_like(fold.training.cross)
 
-    def advance(self, penalty: Penalty) -> None:
+    def advance(self, penalty: Penalty, known: _Sparse | None) -> None:
+        """`known` is the solution before reweighting, where an earlier path has found it."""
         if penalty.weight == 0:
             self.delta = penalty.changes(self.fold.training.least_squares, self._precision)
             return
-        self.delta = self._plain = self._solve(penalty, penalty.thresholds(self.delta.shape), self._plain)
+        self.delta = self.plain = (
+            known.dense() if known else self._solve(penalty, penalty.thresholds(self.delta.shape), self.plain)
+        )
         if penalty.adaptive:
-            self.delta = self._solve(penalty, penalty.reweighted(self._plain), self._plain)
+            self.delta = self._solve(penalty, penalty.reweighted(self.plain), self.plain)
 
     def rest(self, penalty: Penalty) -> None:
-        self.delta = self._plain = penalty.at_rest(self.fold.training)
+        self.delta = self.plain = penalty.at_rest(self.fold.training)
 
     def weights(self, penalty: Penalty) -> Array:
         return self.fold.weights(penalty.matrices(self.delta, self._precision))
@@ -116,7 +137,7 @@ def choose(
 
     def walk(top: Penalty, near: float | None) -> None:
         done = len({(trial.penalty.decay, trial.penalty.adaptive) for trial in trials})
-        for count, trial in enumerate(_walk(folds, top, weights, _GRID, near, noise, monitor)):
+        for count, trial in enumerate(_walk(folds, top, weights, _GRID, near, noise, monitor, trials)):
             trials.append(trial)
             share = (done + min(count / 20, 0.95)) / (len(tops) + may_reweight)
             monitor.report("choosing lambda", share, len(trials), trial.loss)
@@ -158,7 +179,14 @@ def screen(
 ) -> Trial:
     """The best trial on a coarser grid, which begins a little above `near`."""
     monitor.report("choosing the window")
-    return _least(list(_walk(folds, top, weights, _GRID[::2], near, noise, monitor)))
+    trials: list[Trial] = []
+    for trial in _walk(folds, top, weights, _GRID[::2], near, noise, monitor):
+        trials.append(trial)
+        # The least of a user's values cost the most, and only the best matters here.
+        moving = [each for each in trials if each.penalty.weight < top.weight]
+        if weights and moving and _past_the_best(moving, False):
+            break
+    return _least(trials)
 
 
 def _behind(trial: Trial, best: Trial) -> float:
@@ -180,14 +208,19 @@ def _walk(
     near: float | None,
     noise: Noise,
     monitor: Monitor,
+    earlier: Sequence[Trial] = (),
 ) -> Iterator[Trial]:
     """Along `weights`, or along `grid` from λ_max or from above `near`, until past the best."""
     paths = [_FoldPath(fold, top, noise.precision, monitor) for fold in folds.folds]
+    known = {each.penalty.weight: each.solutions for each in earlier if each.penalty.decay is top.decay}
+    large = paths[0].delta.size > CHEAP
 
     def test(penalty: Penalty, path: _FoldPath) -> tuple[float, Array, int, Array]:
         # From λ_max up, the final fit has no penalised entry, whatever a fold would do.
         if penalty.weight < top.weight:
-            path.advance(penalty)
+            path.advance(
+                penalty, known[penalty.weight][paths.index(path)] if penalty.weight in known else None
+            )
         else:
             path.rest(penalty)
         fitted = path.weights(penalty)
@@ -202,9 +235,12 @@ def _walk(
         loss, scale = _held_out_nll(noise, sum(misfits) / folds.rows, variances)
         count = round(sum(nonzeros) / len(paths))
         kept = np.concatenate(fitted) if len(fitted[0]) == 1 and paths[0].fold.steps is not None else None
-        trials.append(Trial(penalty, loss, scale / folds.rows, variances, count, np.array(squares), kept))
+        found = tuple(_Sparse.of(path.plain) for path in paths)
+        trials.append(
+            Trial(penalty, loss, scale / folds.rows, variances, count, np.array(squares), kept, found)
+        )
         yield trials[-1]
-        if weights is None and _past_the_best(trials, near is not None):
+        if weights is None and (_past_the_best(trials, near is not None) or (large and _levels_off(trials))):
             return
 
 
@@ -227,6 +263,14 @@ def _past_the_best(path: list[Trial], begun_near: bool) -> bool:
     if (best >= 2 or since >= 2 or begun_near) and path[-1].nats_behind(path[best]) > 3 * TIE:
         return True
     return len(path) > 6 and abs(path[-4].nats_behind(path[-1])) < 0.1 * TIE
+
+
+def _levels_off(path: list[Trial]) -> bool:
+    """Whether the gains fall so fast that the next λ, which would cost as much as all so far, promises none."""
+    if len(path) < 3:
+        return False
+    before, last = -np.diff([trial.loss for trial in path[-3:]])
+    return bool(0 < 3 * last < before)
 
 
 def _candidate(trial: Trial, chosen: bool) -> Candidate:

@@ -116,7 +116,7 @@ class _Contest:
     def best(self, size: int, near: float | None = None) -> Trial:
         weights = self.entrant.options.weights
         # Lower values cost the most. A lasting change needs none, as its first matrix is the pooled one.
-        if near and self.entrant.options.decays[0] == "step" and 2 * self.unknowns(size) > CHEAP:
+        if near and self.entrant.options.decays[0] == "step" and 5 * self.unknowns(size) > CHEAP:
             weights = weights or [3 * near, near]
         return self._screen(self.folds, size, weights, near)
 

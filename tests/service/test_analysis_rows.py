@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from fastapi import FastAPI, Response
 from pydantic import Field
-from service.usage.signatures import method_for
 
 from engine.analysis.requests import OnData
 from engine.analysis.table import Analysis
@@ -19,6 +18,7 @@ from service.api import problems
 from service.api.apply import add_route
 from service.api.routing import new_router
 from service.results import to_json
+from service.usage.signatures import method_for
 
 
 class LinksRequest(OnData):

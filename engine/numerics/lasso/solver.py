@@ -75,7 +75,7 @@ class Solver:
         """Successive points, each with the iterations that it took."""
         step_cost = self._step_cost(problem)
         # A cold start says nothing of the support, so ADMM looks first.
-        allowance = 2 * _STRIDE * step_cost if point.penalty > 0 else -1.0
+        allowance = 8 * _STRIDE * step_cost if point.penalty > 0 else -1.0
         in_admm = False
         while remaining > 0:
             steps = 1

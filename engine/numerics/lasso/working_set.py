@@ -40,8 +40,9 @@ class WorkingSet:
         if self._splits_by_step:
             return float((support**2 * (12 + 0.1 * support)).sum())
         decay = self._curvature.decay
-        per_entry = 60 + (decay.count if decay.harmonic else 0)
-        return float((support**2 * (per_entry + 0.4 * support)).sum())
+        if decay.harmonic:
+            return float((support**2 * (60 + decay.count + 0.4 * support)).sum())
+        return float((support**2 * (15 + 0.1 * support)).sum())
 
     def improve(self, problem: Problem, point: Point, tolerance: float) -> Array:
         delta = point.delta.copy()
