@@ -14,7 +14,8 @@ from engine.em.size import evident_states
 
 _FEWEST_CHANNELS, _FEWEST_CELLS = 2000, 1_000_000
 _FEWEST_STATES, _SPARE_STATES, _MOST_STATES = 11, 4, 30
-_ROWS_FOR_A_STATE = 10
+_ROWS_FOR_A_STATE = 20
+_KRYLOV_STEPS, _LEAST_NOISE = 2, 1e-4
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,16 @@ def sketched_states(panel: Panel) -> int:
 
 
 def sketch_of(panel: Panel, components: Array) -> Sketch:
-    """The panel projected on these components and on its inputs."""
+    """The panel projected on its inputs, these components, and a block Krylov space from them.
+
+    Weak states stand barely out of the noise, so the components alone hold only a part of each.
+    """
     basis = np.linalg.qr(np.hstack([components, panel.u])).Q
-    loadings = np.ascontiguousarray(panel.transposed_times(basis).T)
-    return Sketch(**vars(panel), basis=basis, loadings=loadings)
+    blocks = [panel.transposed_times(basis)]
+    noise = np.maximum(panel.squares - np.einsum("ij,ij->i", blocks[0], blocks[0]), _LEAST_NOISE * panel.rows)
+    for _ in range(_KRYLOV_STEPS):
+        further, known = panel.times(blocks[-1].copy(), 1 / noise), basis.shape[1]
+        further = np.linalg.qr(np.hstack([basis, further])).Q[:, known:]
+        basis = np.hstack([basis, further])
+        blocks.append(panel.transposed_times(further))
+    return Sketch(**vars(panel), basis=basis, loadings=np.vstack([block.T for block in blocks]))

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import engine
 from engine.em import selection
+from engine.em.generator import generate
 from engine.prepare import prepare
 from tests.engine.em.reference import TWO_STATES, simulate
 
@@ -49,3 +50,12 @@ def test_wild_cells_are_set_aside_among_many_channels(wide):
 def test_wide_data_with_no_noise_are_fitted(wide):
     y = np.tile(wide[:, :2], 1050)
     assert np.isfinite(engine.fit(y, method="em", states=2, lambda_=0, max_iterations=5).model.A).all()
+
+
+def test_states_that_barely_stand_out_of_the_noise_are_kept(monkeypatch):
+    series = generate(1, 1, 500, 4000, 100)[0]
+    sketched = engine.fit(series, method="em", lambda_=0, calibrate=False)
+    monkeypatch.setattr(selection, "sketched_states", lambda panel: 0)
+    assert (
+        sketched.options.states == engine.fit(series, method="em", lambda_=0, calibrate=False).options.states
+    )
