@@ -3,10 +3,12 @@
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from itertools import zip_longest
+from typing import Any, NoReturn
 
 from service.usage.terminal import one_line
 
@@ -17,6 +19,7 @@ COMMANDS = {
     "check": "Verify a server's stored data.",
     "options": "Print every method's options, as Markdown.",
 }
+_SWITCH_VALUE = re.compile(r"true|false|auto|[\d, ]+|\[.*\]|\{.*\}", re.DOTALL)
 
 
 class CommandError(Exception):
@@ -24,6 +27,15 @@ class CommandError(Exception):
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A switch may take a value, as in `--refine auto`, but never takes the file's name for one."""
+        switches = {flag for action in self._actions if action.nargs == "?" for flag in action.option_strings}
+        words = [
+            f"{word}=true" if word in switches and not _SWITCH_VALUE.fullmatch(following) else word
+            for word, following in zip_longest(args, args[1:], fillvalue="")
+        ]
+        return super().parse_known_args(words, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ldsfit: {message} (see `{self.prog} --help`)\n")
 

@@ -20,6 +20,8 @@ def add_flag(group: Any, name: str, schema: Schema, flag: str | None = None, req
         how = {"action": argparse.BooleanOptionalAction}
     elif types == {"array"} and forms[0].get("items", {}).get("type") == "integer":
         how = {"type": _numbers, "metavar": "N,N,…"}
+    elif name == "key":  # nearly always one, so it is repeated for more, and the file may follow it
+        how = {"action": "append", "metavar": "TEXT"}
     elif types == {"array"}:
         how = {"action": "extend", "nargs": "+", "metavar": "TEXT"}
     else:

@@ -160,3 +160,28 @@ def test_serve_takes_no_secret_as_a_flag_and_names_a_bad_setting(ldsfit):
     assert not any(flag in out for flag in ("--api-keys", "--database-url", "--s3-secret-key"))
     status, _, err = ldsfit("serve", "--workers", "0")
     assert (status, err.count("\n"), "`workers`" in err) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--refine"], {"refine": True}),
+        (["--feedthrough"], {"feedthrough": True}),
+        (["--no-feedthrough"], {"feedthrough": False}),
+        (["--feedthrough", "false", "--refine", "true"], {"feedthrough": False, "refine": True}),
+        (["--method", "l1-lds", "--lambda", "0.1", "--adaptive"], {"adaptive": True}),
+        (["--method", "lds", "--memory", "1,3"], {"memory": [1, 3]}),
+    ],
+)
+def test_the_file_may_follow_a_switch(ldsfit, flags, expected):
+    plant = [] if "--method" in flags else ["--method", "n4sid", "--states", 3, "--block-rows", 6]
+    assert ldsfit("fit", *plant, *flags, TANKS, "--inputs", "pump1", "pump2", "-o", "fit.json")[0] == 0
+    assert {name: saved()["options"][name] for name in expected} == expected
+
+
+def test_the_file_may_follow_a_key(ldsfit):
+    random = np.random.default_rng(0)
+    np.savez("two.npz", a=random.normal(size=(50, 2)), b=random.normal(size=(60, 3)))
+    status, out, _ = ldsfit("fit", "--method", "lds", "--key", "b", "two.npz")
+    assert status == 0
+    assert "60 steps × 3 variables" in out
