@@ -8,8 +8,9 @@ from urllib.parse import quote
 import httpx
 
 from engine.data.series import Array
-from service.client.connection import Connection
-from service.client.datasets import dataset_path, upload
+from engine.errors import InputError
+from service.client.connection import Connection, without_none
+from service.client.datasets import create, dataset_path, upload
 from service.client.fit import Fit, Study
 from service.client.job import LONGEST_WAIT, Watcher
 from service.client.records import Dataset, Status, id_of
@@ -54,9 +55,10 @@ class Client:
 
     def upload(
         self,
-        data: Any,
+        data: Any = None,
         variables: Sequence[str] | None = None,
         *,
+        source: str | None = None,
         after: Dataset | str | None = None,
         **reading: Any,
     ) -> Dataset:
@@ -64,13 +66,20 @@ class Client:
 
         `variables` names an array's columns. `reading` holds the options of an upload, such as `series`.
         With `after`, the new dataset has that one's rows, extended and revised by these.
+        In place of `data`, `source` names an object for the server to read, as in `s3://bucket/key`.
         """
+        if (data is None) == (source is None):
+            raise InputError("Give either `data` or `source`.")
+        if source is not None:
+            if variables is not None:
+                raise InputError("`variables` names the columns of an array. To keep some, use `columns`.")
+            query = without_none({**reading, "source": source, "after": id_of(after)})
+            return create(self.connection, "v1/datasets", params=query)
         return upload(self.connection, data, variables, reading, id_of(after))
 
     def synthetic(self, **options: Any) -> Dataset:
         """A generated dataset, whose true model the service keeps."""
-        response = self.connection.send("POST", "v1/datasets/synthetic", repeatable=False, json=options)
-        return Dataset.of(response.json())
+        return create(self.connection, "v1/datasets/synthetic", json=options)
 
     def values(self, dataset: Dataset | str) -> Array:
         """(N, T, n), with NaN where a cell is missing."""
@@ -99,6 +108,22 @@ class Client:
         """Newest first."""
         return (Fit(self.connection, Status.of(item)) for item in self._pages("v1/fits"))
 
+    def name_model(self, name: str, fit: Fit | str) -> None:
+        """Name a fit that has succeeded, or move the name to it. Retention spares a named fit."""
+        self.connection.send("PUT", _model_path(name), json={"fit": fit.id if isinstance(fit, Fit) else fit})
+
+    def get_model(self, name: str) -> Fit:
+        """The fit that has this name now. It stays that fit if the name moves on."""
+        return Fit(self.connection, Status.of(self.connection.get(_model_path(name))))
+
+    def models(self) -> dict[str, Fit]:
+        """By name, newest first."""
+        return {item["name"]: Fit(self.connection, Status.of(item)) for item in self._pages("v1/models")}
+
+    def delete_model(self, name: str) -> None:
+        """Delete the name. The fit stays."""
+        self.connection.send("DELETE", _model_path(name), repeatable=False)
+
     def get_study(self, study_id: str) -> Study:
         return Study(
             self.connection, Status.of(self.connection.get(f"v1/studies/{quote(study_id, safe='')}"))
@@ -120,3 +145,7 @@ class Client:
         while page["next"]:
             page = self.connection.get(path, limit=PAGE_SIZE, after=page["next"], **query)
             yield from page["items"]
+
+
+def _model_path(name: str) -> str:
+    return f"v1/models/{quote(name, safe='')}"

@@ -1,6 +1,7 @@
 """Sending a dataset, and naming one."""
 
 import os
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,7 +30,13 @@ def upload(
             "params": options | without_none({"after": after}),
             "headers": {"Content-Type": "application/octet-stream", "Content-Length": str(size)},
         }
-        return Dataset.of(connection.send("POST", "v1/datasets", repeatable=False, **request).json())
+        return create(connection, "v1/datasets", **request)
+
+
+def create(connection: Connection, path: str, **request: Any) -> Dataset:
+    """Every retry carries the same key, so a reply that is lost never leaves a second dataset."""
+    request["headers"] = {**request.get("headers", {}), "Idempotency-Key": uuid.uuid4().hex}
+    return Dataset.of(connection.send("POST", path, **request).json())
 
 
 def dataset_path(dataset: Dataset | str) -> str:

@@ -157,3 +157,16 @@ def test_a_dataset_with_fits_is_deleted_only_on_request(client):
         client.delete(dataset)
     client.delete(dataset, cascade=True)
     assert fit.id not in [listed.id for listed in client.fits()]
+
+
+def test_a_name_leads_to_its_fit_until_it_is_deleted(client, fits):
+    fit = fits[0]
+    client.name_model("daily", fit)
+    assert client.models()["daily"].id == fit.id
+    named = client.get_model("daily")
+    np.testing.assert_array_equal(named.forecast(horizon=2).mean, fit.forecast(horizon=2).mean)
+    client.delete_model("daily")
+    with pytest.raises(ServiceError) as refusal:
+        client.get_model("daily")
+    assert refusal.value.status == 404
+    assert fit.refresh().status == "succeeded"

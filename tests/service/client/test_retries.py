@@ -4,6 +4,7 @@ import httpx
 import numpy as np
 import pytest
 
+from engine import InputError
 from service.client import Client, FitFailedError, ServiceError
 
 SUCCEEDED = {"id": "f", "status": "succeeded", "options": {"method": "em"}, "error": None}
@@ -47,11 +48,30 @@ def test_retry_after_is_obeyed(pauses):
     assert pauses == [7]
 
 
-def test_an_upload_that_may_have_arrived_is_not_sent_again(pauses):
+def test_an_upload_whose_reply_is_lost_is_sent_again_under_the_same_key(pauses):
+    done = [httpx.Response(201, json={"id": "d"}) for _ in range(2)]
+    client, requests = scripted(httpx.ReadError("reset"), *done)
+    client.upload(np.zeros((3, 2)))
+    client.upload(np.zeros((3, 2)))
+    keys = [request.headers["Idempotency-Key"] for request in requests]
+    assert keys[0] == keys[1] != keys[2]
+    assert requests[0].content == requests[1].content
+
+
+def test_a_deletion_that_may_have_arrived_is_not_sent_again(pauses):
     client, requests = scripted(httpx.ReadError("reset"))
     with pytest.raises(ServiceError, match="reset"):
-        client.upload(np.zeros((3, 2)))
+        client.delete("d")
     assert len(requests) == 1
+
+
+def test_a_source_is_sent_in_place_of_a_body():
+    client, requests = scripted(httpx.Response(201, json={"id": "d"}))
+    assert client.upload(source="s3://bucket/a b.csv", skip=1).id == "d"
+    assert dict(requests[0].url.params) == {"source": "s3://bucket/a b.csv", "skip": "1"}
+    assert requests[0].content == b""
+    with pytest.raises(InputError, match="either"):
+        client.upload(np.zeros((3, 2)), source="s3://bucket/key")
 
 
 def test_an_upload_that_never_arrived_is_sent_again_whole(pauses, tmp_path):
