@@ -46,8 +46,8 @@ def drawn_bounds(
     regimes = _regimes(coefficients, impulses)
     weights = {regime: _weights(coefficients, regime, size, noise, random) for regime in np.unique(regimes)}
     # An own weight of an autoregression is known to about 1 / √rows.
-    doubt = (model.own_weights != 0) / np.sqrt(coefficients.freedom)[:, None]
-    memory = (model.own_weights + doubt * random.standard_normal((draws, *doubt.shape))).astype(np.float32)
+    spread = (model.own_weights != 0) / np.sqrt(coefficients.freedom)[:, None]
+    memory = (model.own_weights + spread * random.standard_normal((draws, *spread.shape))).astype(np.float32)
 
     units = size * model.scale
     impact = np.zeros((1, n, len(model.inputs)), np.float32)

@@ -56,8 +56,11 @@ class Levelled:
     def log_likelihood(self, model: Any, data: Data) -> float:
         """Bayes' rule at the estimated levels: p(z) = p(z | level) p(level) / p(level | z)."""
         centred, known = self._centred(data, hindsight=True)
-        (prior, doubt), firsts = priors(self.levels, data), data.offsets[:-1]
-        terms = np.log(known.variance[firsts] / doubt) - (known.mean[firsts] - prior) ** 2 / doubt
+        (prior, level_variance), firsts = priors(self.levels, data), data.offsets[:-1]
+        terms = (
+            np.log(known.variance[firsts] / level_variance)
+            - (known.mean[firsts] - prior) ** 2 / level_variance
+        )
         return self.kind.log_likelihood(model, centred) + float(terms[np.isfinite(terms)].sum()) / 2
 
     def _centred(self, data: Data, hindsight: bool = False) -> tuple[Data, Moments]:
@@ -73,8 +76,8 @@ class Levelled:
         columns: Indices | slice = slice(None),
     ) -> Moments:
         """About the level as known at `rows`. Its error shows as the memory of those rows fades."""
-        level, doubt = (
+        level, level_variance = (
             each[:, columns].take(rows, axis=0, mode="clip") for each in (known.mean, known.variance)
         )
         shown = 1 - self.levels.memory[columns] ** np.atleast_1d(lead)[:, None]
-        return Moments(found.mean + level, found.variance + doubt * shown**2)
+        return Moments(found.mean + level, found.variance + level_variance * shown**2)

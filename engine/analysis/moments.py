@@ -43,7 +43,7 @@ def centred_inputs(model: Model, u: Array) -> Array:
     return np.where(np.isnan(centred), 0.0, centred)
 
 
-def input_doubt(model: Model, data: Data) -> Array:
+def input_variance(model: Model, data: Data) -> Array:
     """(rows, inputs) the variance of each input cell: 0 where it is known, else the input's own."""
     squares = (centred_inputs(model, data.u) ** 2).sum(axis=0)
     return np.isnan(data.u) * (squares / np.maximum(len(data.u) - data.missing_u, 1))

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, sparse
 
-from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
+from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_variance
 from engine.analysis.sampling import first_stretches, heads, up_to
 from engine.data.series import Array, Data, Indices, read_only, row_offsets, row_steps
 from engine.data.stretches import Stretches
@@ -151,7 +151,7 @@ def _outputs(model: StateSpaceModel, data: Data, states: kalman.Moments, columns
     mean += _baseline(model, row_steps(data.lengths), data.u, columns)
     variance += model.R.diagonal()[columns]
     if model.D is not None and data.missing_u.any():
-        variance += input_doubt(model, data) @ model.D[columns].T ** 2
+        variance += input_variance(model, data) @ model.D[columns].T ** 2
     return Moments(mean, variance)
 
 
@@ -184,7 +184,7 @@ def _with_known_inputs(model: StateSpaceModel, data: Data) -> tuple[StateSpaceMo
     if not len(gappy):
         return model, data
     u, absent, extra = centred_inputs(model, data.u), np.isnan(data.u[:, gappy]), len(gappy)
-    spread = np.sqrt(input_doubt(model, data).max(axis=0)[gappy])
+    spread = np.sqrt(input_variance(model, data).max(axis=0)[gappy])
     (p, d), identity, (R, S) = model.C.shape, np.eye(extra), dense_noise(model)
     B = np.zeros((d, u.shape[1])) if model.B is None else model.B
     D = np.zeros((p, u.shape[1])) if model.D is None else model.D

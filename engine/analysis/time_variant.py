@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_doubt
+from engine.analysis.moments import Moments, Smoothing, centred_inputs, input_variance
 from engine.analysis.recursions import Abreast, add_squares, run_means, run_variances
 from engine.analysis.sampling import first_stretches, spread_stretches
 from engine.data.lags import earlier_rows
@@ -56,10 +56,10 @@ def one_step(
     variance = filtered.variance
     if model.B is not None and data.missing_u.any():
         before = stretches.every_row - 1
-        doubt = model.layout.acting(input_doubt(model, data), data.lengths)[before]
+        of_inputs_now = model.layout.acting(input_variance(model, data), data.lengths)[before]
         matrices = model.in_force(row_steps(data.lengths)[before])
-        for source in np.flatnonzero(doubt.any(axis=0)):
-            variance += model.B[matrices, :, source] ** 2 * doubt[:, source, None]
+        for source in np.flatnonzero(of_inputs_now.any(axis=0)):
+            variance += model.B[matrices, :, source] ** 2 * of_inputs_now[:, source, None]
     return Moments(filtered.mean.take(columns, axis=1), variance.take(columns, axis=1))
 
 

@@ -8,6 +8,7 @@ step, is independent of the likeliest one's own error (Hausman 1978), and so cou
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -139,7 +140,7 @@ def _narrow(
     centre = innovation_form(model)
     changes, bias = _changes(centre, experiment, free, with_noise)
     # The errors' colour sets the information, so it is worked out again at the likeliest K.
-    gain = centre.K - bias["K"]
+    gain = cast(Array, centre.K) - bias["K"]
     if bias["K"].any() and spectral_radius(centre.A - gain @ centre.C) < 1:
         changes, further = _changes(replace(centre, K=gain), experiment, free, with_noise)
         bias = {**further, "K": bias["K"] + further["K"]}
