@@ -83,7 +83,7 @@ def fit(
     parsed = options_for(options, like)
     series = as_series(x, measured=[*(parsed.variables or ()), *parsed.inputs])
     data = data_to_fit(series, u, parsed)
-    result = run(data, parsed, progress, like=like and Precedent.of(like))
+    result = run(data, parsed, progress, like=None if like is None else Precedent.of(like))
     if not series.notices:
         return result
     warnings = series.notices + result.diagnostics.warnings  # what an upload would have said of the frame

@@ -1,11 +1,8 @@
 """Carrying a mean for each step along its trend, to steps that few series or none have reached."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from engine.data.series import Array
-from engine.models import Model
 
 # A drift is kept if the mean's changes average this many standard errors from zero.
 _SURE = 3.0
@@ -22,13 +19,6 @@ def drift_of(mean: Array) -> Array:
         return np.zeros(mean.shape[1])
     early, late = (_steady_change(half) for half in np.array_split(changes, 2))
     return np.where((early * late > 0) & (2 * np.abs(late) > np.abs(early)), late, 0.0)
-
-
-def reaching(model: Model, steps: int) -> Model:
-    """The model with a mean for that many steps, if it drifts. Otherwise its last mean holds of itself."""
-    if model.mean.ndim == 1 or steps <= len(model.mean) or not (drift := drift_of(model.mean)).any():
-        return model
-    return replace(model, mean=_continued(model.mean, drift, steps))
 
 
 def along_trend(mean: Array, known: np.ndarray) -> Array:

@@ -145,6 +145,20 @@ def _response(reply: Any) -> Table:
     )
 
 
+def _by_input(reply: Any, axis: str, along: Any, *values: str) -> Table:
+    place = {axis: _along(along, 2), "variable": _along(reply.variables, 1), "input": _along(reply.inputs, 0)}
+    return _long(place | _fields(reply, *values))
+
+
+def _step_response(reply: Any) -> Table:
+    return _by_input(reply, "elapsed", reply.elapsed, "response", "lower", "upper")
+
+
+def _frequency_response(reply: Any) -> Table:
+    values = (name + bound for name in ("magnitude", "phase") for bound in ("", "_lower", "_upper"))
+    return _by_input(reply, "frequency", reply.frequencies, *values)
+
+
 def _decomposition(reply: Any) -> Table:
     place = {"horizon": _along(range(1, len(reply.shares) + 1), 2), "variable": _along(reply.variables, 1)}
     return _long({**place, "shock": _along(reply.shocks, 0), "share": reply.shares})
@@ -167,6 +181,8 @@ _LAYOUTS: dict[str, Callable[[Any], Table]] = {
     "score": _score,
     "diagnose": _diagnose,
     "impulse_response": _response,
+    "step_response": _step_response,
+    "frequency_response": _frequency_response,
     "variance_decomposition": _decomposition,
     "backtest": _backtest,
 }
