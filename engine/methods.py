@@ -172,10 +172,11 @@ def _prepare_and_fit(
     # Some refusals spare the columns that were asked for by name, which after settling is all of them.
     family.check(prepared.data, settled.model_copy(update={"variables": options.variables}))
     if isinstance(settled, LatentOptions):
-        rough, choosing = settled.rough(), monitor.within("choosing memory")
-        prepared, settled = with_memory(
-            prepared, settled, family.check, lambda part: family.fit(part, rough, choosing).model
-        )
+
+        def pure(part: "Prepared", rough: LatentOptions) -> Any:
+            return family.fit(part, rough, monitor.within("choosing memory")).model
+
+        prepared, settled = with_memory(prepared, settled, family.check, pure)
     found = family.fit(prepared, settled, monitor, as_family_start(start, prepared))
     return prepared, in_record_terms(found, prepared)
 

@@ -42,15 +42,18 @@ class OwnAR:
         rows = np.flatnonzero(row_steps(data.lengths) >= lags)
         rows = rows[np.arange(len(rows)) // _RUN % (-(-len(rows) // _MOST_ROWS) | 1) == 0]
         past, n = carried_forward(data, mean), len(mean)
-        weights, width = np.empty((n, lags + 1, lags + 1)), max(8, _BLOCK_CELLS // len(past))
-        for first in range(0, n, width):
-            block = slice(first, first + width)
+        width = max(8, _BLOCK_CELLS // len(past))
+        blocks, parts = [slice(first, first + width) for first in range(0, n, width)], []
+        for block in blocks:
             centred = np.ascontiguousarray(past[:, block].T - mean[block, None])
-            _nested_fits(
-                centred, rows, np.ascontiguousarray(~np.isnan(data.y[rows, block].T)), weights[block]
-            )
-        order = int(np.flatnonzero(weights[:, -1].any(axis=0)).max(initial=0))
-        return cls(mean, weights[:, : order + 1, : order + 1])
+            seen = np.ascontiguousarray(~np.isnan(data.y[rows, block].T))
+            parts.append(_nested_fits(centred, rows, seen, lags))
+        size = max(part.shape[1] for part in parts)
+        weights = np.zeros((n, size, size))
+        for block, part in zip(blocks, parts, strict=True):
+            terms = part.shape[1]  # knowing more steps than its order changes nothing
+            weights[block, :terms, :terms], weights[block, terms:, :terms] = part, part[:, -1:]
+        return cls(mean, weights)
 
     def one_step(self, data: Data) -> Array:
         """(rows, n) every row from those before it."""
@@ -73,10 +76,10 @@ class OwnAR:
 
 
 @kernel
-def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, weights: Array) -> None:
+def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, lags: int) -> Array:
     """For variables (count, all rows). One Cholesky factor of (1, lags, response) holds the fit of every order."""
-    lags = weights.shape[1] - 1
-    last = lags + 1
+    last, terms = lags + 1, 1
+    weights = np.empty((len(centred), last, last))
     root, sizes, inverse = np.empty((last + 1, last + 1)), np.empty(last + 1), np.zeros((last, last))
     for variable in range(len(centred)):
         count = max(_gram(centred[variable], rows, seen[variable], root), 1)
@@ -94,6 +97,7 @@ def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, weights: Array
             bic = count * np.log(left) + k * np.log(count)
             if bic <= least and k * _ROWS_FOR_A_LAG // 2 <= count:
                 order, least = k, bic
+        terms = max(terms, order + 1)
         for i in range(last):
             for j in range(last):
                 weights[variable, i, j] = weights[variable, i - 1, j] if i else 0.0
@@ -103,6 +107,7 @@ def _nested_fits(centred: Array, rows: Indices, seen: np.ndarray, weights: Array
                     total -= root[i, k] * inverse[k, j]
                 inverse[i, j] = total / root[i, i]
                 weights[variable, i, j] += root[last, i] * inverse[i, j] * sizes[last] / sizes[j]
+    return weights[:, :terms, :terms].copy()
 
 
 @kernel

@@ -12,21 +12,26 @@ from engine.result import Notice
 
 def refuse_empty_columns(data: Data) -> None:
     for missing, names in (data.missing_y, data.variables), (data.missing_u, data.inputs):
-        if empty := [names[index] for index in np.flatnonzero(missing == len(data.y))]:
+        if np.count_nonzero(missing) and (
+            empty := [names[i] for i in np.flatnonzero(missing == len(data.y))]
+        ):
             raise InputError(f"No value at all in {listed(empty)}. Leave it out of `variables` and `inputs`.")
 
 
 def filled_lengths(data: Data) -> Indices:
     """(N,) each series' steps up to its last value. The blank rows after that are padding."""
-    if not data.missing_y.all() or not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any():
+    if (
+        np.count_nonzero(data.missing_y) < len(data.variables)
+        or not np.isnan(data.y[data.offsets[1:] - 1]).all(axis=1).any()
+    ):
         return data.lengths
     ends = np.where(np.isnan(data.y).all(axis=1), 0, row_steps(data.lengths) + 1)
     return np.maximum.reduceat(ends, data.offsets[:-1])
 
 
 def data_notices(data: Data, record: Preparation) -> Iterator[Notice]:
-    flat = [data.variables[index] for index in np.flatnonzero(record.variables.flat)]
-    if flat := flat + [data.inputs[index] for index in np.flatnonzero(record.inputs.flat)]:
+    flat = [data.variables[index] for index in record.variables.flat.nonzero()[0]]
+    if flat := flat + [data.inputs[index] for index in record.inputs.flat.nonzero()[0]]:
         yield Notice(
             "constant_column",
             f"No variation about the mean in {listed(flat)}, so nothing is learnt there. "

@@ -20,7 +20,7 @@ from engine.prepare.prepared import Prepared
 
 Options = TypeVar("Options", bound=LatentOptions)
 Check = Callable[[Data, LatentOptions], None]
-Fitter = Callable[[Prepared], StateSpaceModel]
+Fitter = Callable[[Prepared, LatentOptions], StateSpaceModel]
 
 # The question is put to a sample of this size.
 _ROWS, _CHANNELS = 2048, 384
@@ -46,15 +46,15 @@ def check_memory(data: Data, options: LatentOptions) -> None:
 def with_memory(prepared: Prepared, options: Options, check: Check, pure: Fitter) -> tuple[Prepared, Options]:
     """The data less each channel's memory, if it is to have one, and the options with that settled.
 
-    `check` is the family's, and `pure` fits states alone, roughly and choosing their number.
+    `check` is the family's, and `pure` fits states alone, with the options that it is given.
     """
     check_memory(prepared.data, options)
     if options.memory != "auto":
         return (_remembering(prepared, options, check) if options.memory else prepared), options
 
     def judge(part: Prepared) -> StateSpaceModel:
-        check(part.data, options.rough())
-        return pure(part)
+        check(part.data, rough := options.rough())
+        return pure(part, rough)
 
     try:
         if options.may_remember and _has_memory(prepared, judge):
@@ -83,7 +83,7 @@ def _remembering(prepared: Prepared, options: LatentOptions, check: Check) -> Pr
     return found
 
 
-def _has_memory(prepared: Prepared, pure: Fitter) -> bool:
+def _has_memory(prepared: Prepared, pure: Callable[[Prepared], StateSpaceModel]) -> bool:
     data, columns = _first_rows(prepared.data, _ROWS), _sampled(prepared)
     if not (len(lags := likely_lags(data)) and len(columns)):
         return False

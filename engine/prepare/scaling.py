@@ -21,28 +21,22 @@ def measure(
         groups = int(np.diff(offsets).max())
     else:  # rows are dealt to groups all the same, which makes the inner loop long
         groups = min(1 + _RUN // (values.shape[1] + 1), 1 + len(values) // 64)
-        offsets = read_only(np.append(np.arange(0, len(values), groups), len(values)), np.int64)
+        offsets = read_only(np.minimum(np.arange(0, len(values) + groups, groups), len(values)), np.int64)
     origin, counts, sums, squares = _moments(values, offsets, groups)
     if weights is not None:
         group = row_steps(np.diff(offsets))
         add_up = sparse.csr_array((weights, (group, np.arange(len(group)))))
         shifted = np.nan_to_num(values - origin[group])
-        counts, sums, squares = add_up @ ~np.isnan(values), add_up @ shifted, add_up @ shifted**2
-    seen = np.where(counts > 0, counts, 1)
-    own = origin + sums / seen
-    within = np.maximum(squares - sums * sums / seen, 0)
-    total = np.maximum(counts.sum(axis=0), 1e-300)
-    # Averaging about one step's mean keeps the mean of a constant column exact.
-    anchor = own[counts.argmax(axis=0), np.arange(values.shape[1])]
-    pooled = anchor + (counts * (own - anchor)).sum(axis=0) / total
+        counts, sums, squares = (
+            np.ascontiguousarray(add_up @ each) for each in (~np.isnan(values), shifted, shifted**2)
+        )
+    own, pooled = _means(origin, counts, sums)
     if center == "step":
         enough = np.clip(counts.max(axis=0), 2, FEW_SERIES)
         mean = along_trend(np.where(counts >= enough, own, pooled), counts >= enough)
     else:
         mean = pooled if center == "global" else np.zeros_like(pooled)
-    spread = np.sqrt((within + counts * (own - mean) ** 2).sum(axis=0) / total)
-    flat = spread <= 1e-14 * np.abs(pooled)
-    spread[flat] = np.where(pooled[flat] == 0, 1.0, np.abs(pooled[flat]))
+    spread, flat = _spreads(own - mean, counts, sums, squares, pooled)
     return Scaling(mean, spread, spread if standardize else np.ones_like(spread), flat)
 
 
@@ -56,6 +50,44 @@ def shares_a_course(data: Data, weights: Array | None) -> bool:
         return not pooled.flat.all()
     # Leaving a series out of a mean of N puts it N / (N − 1) times as far away.
     return bool(np.log(by_step.spread / pooled.spread * series / (series - 1))[varies].mean() < 0)
+
+
+@kernel
+def _means(origin: Array, counts: Array, sums: Array) -> tuple[Array, Array]:
+    """Each group's, and that of all. Averaging about one group's mean keeps that of a constant column exact."""
+    own, pooled = np.empty(origin.shape), np.empty(origin.shape[1])
+    for column in range(len(pooled)):
+        anchor, total, distance = 0.0, 0.0, 0.0
+        for group in range(len(own)):
+            count = counts[group, column]
+            own[group, column] = origin[group, column] + (sums[group, column] / count if count else 0.0)
+            anchor = anchor if total else own[group, column]
+            total += count
+            distance += count * (own[group, column] - anchor)
+        pooled[column] = distance / max(total, 1e-300)
+        pooled[column] += anchor
+    return own, pooled
+
+
+@kernel
+def _spreads(
+    apart: Array, counts: Array, sums: Array, squares: Array, pooled: Array
+) -> tuple[Array, np.ndarray]:
+    """About means that lie `apart` from the groups' own, and which columns are flat. Those take their size."""
+    spread, flat = np.empty(len(pooled)), np.empty(len(pooled), dtype=np.bool_)
+    for column in range(len(pooled)):
+        total, variation, size = 0.0, 0.0, abs(pooled[column])
+        for group in range(len(apart)):
+            count = counts[group, column]
+            if count:
+                within = max(squares[group, column] - sums[group, column] ** 2 / count, 0.0)
+                total, variation = total + count, variation + within + count * apart[group, column] ** 2
+        found = np.sqrt(variation / max(total, 1e-300))
+        flat[column] = found <= 1e-14 * size
+        if flat[column]:
+            found = size if size else 1.0
+        spread[column] = found
+    return spread, flat
 
 
 @kernel

@@ -95,7 +95,12 @@ def squares_of(data: Data, moments: Moments, inflation: Array, horizon: int, sco
     if data.missing_u.any():
         unknown = np.concatenate([np.zeros(horizon + 1), np.cumsum(np.isnan(data.u).any(axis=1))])
         scored = scored & (unknown[horizon + 1 :] == unknown[: len(scored)])
-    return (data.y[scored] - moments.mean[scored]) ** 2 / (moments.variance[scored] * inflation)
+    squares = data.y[scored]
+    squares -= moments.mean[scored]
+    squares *= squares
+    squares /= moments.variance[scored]
+    squares /= inflation
+    return squares
 
 
 def _with(fit: Fit[Any], inflation: Array, ahead: Array | None) -> Fit[Any]:

@@ -9,6 +9,8 @@ from engine.errors import InputError
 
 # What a tuned fit sets aside to validate itself: this share, up to this many rows, of whole units if enough.
 _SHARE, _MOST_ROWS, _ENOUGH_UNITS = 0.2, 4096, 5
+# Very many variables take fewer rows, down to what the calibration needs for ten steps ahead.
+_MOST_CELLS, _ROWS_WHEN_WIDE = 2_000_000, 80
 _FEWEST_STEPS = 2
 
 
@@ -50,7 +52,8 @@ def asked_split(data: Data, holdout: float, unit: str | None) -> Split:
 
 def own_split(data: Data, unit: str | None) -> Split | None:
     """About a fifth of the data, chosen by content and not by order. None where there is too little."""
-    share = min(_SHARE, _MOST_ROWS / len(data.y))
+    rows = min(_MOST_ROWS, max(_MOST_CELLS // len(data.variables), _ROWS_WHEN_WIDE))
+    share = min(_SHARE, rows / len(data.y))
     ranks = _ranks(data, units_of(data, unit))
     if (count := int(ranks.max()) + 1) >= _ENOUGH_UNITS:
         every = count // max(round(share * count), 1)
