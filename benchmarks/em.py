@@ -35,7 +35,9 @@ def run(quick: bool = False) -> Iterator[Row]:
         yield from _beside_peers("fMRI, 10 states", _standardised(real_data.load("fMRI")[0]), 10, whole=True)
         for name in "fMRI", "FRED-MD", "Hangzhou":
             yield _defaults(name, real_data.load(name))
-    yield from _huge(random, (10_000, 30, 300) if quick else (100_000, 100, 1000))
+    widest = (10_000, 30, 300) if quick else (100_000, 100, 1000)
+    yield _defaults(_label(widest), _draw(random, widest))
+    yield from _huge(random, widest)
 
 
 def _label(shape: Shape) -> str:
@@ -119,8 +121,8 @@ def _whole_fit(label: str, y: Array, states: int, name: str, peer: em_peers.Run)
 
 def _defaults(label: str, y: Array) -> Row:
     seconds, fit = best_time(partial(engine.fit, y, method="em"))
-    chosen = {"states": fit.options.states, "lambda_": fit.options.lambda_}
-    single, _ = best_time(partial(engine.fit, y, method="em", **chosen))
+    chosen = fit.options.model_dump()  # all of them: a number for `lambda` alone asks for the paper's model
+    single, _ = best_time(partial(engine.fit, y, **chosen | {"calibrate": False}))
     note = f"{chosen['states']} states, {len(fit.diagnostics.path)} candidates, {fit.diagnostics.stop_reason}"
     return Row(f"defaults, {label}", seconds, "one fit at the chosen options", single, note=note)
 
