@@ -59,7 +59,7 @@ def _facts(fit: "Fitted") -> Iterator[tuple[str, str | None]]:
         yield "Stability", f"spectral radius {_number(diagnostics.spectral_radius)}"
     if (changes := diagnostics.change_points) is not None:
         yield "Change points", _some([_moment(change) for change in changes]) or "none"
-    if shifts := diagnostics.level_shifts:
+    if shifts := getattr(diagnostics, "level_shifts", None):  # an earlier release's result has none
         yield "Level shifts", _some([_moment(shift) for shift in shifts])
 
 

@@ -1,5 +1,8 @@
 """The client against scripted replies: what it sends again, and what it raises."""
 
+import json
+from pathlib import Path
+
 import httpx
 import numpy as np
 import pytest
@@ -116,3 +119,14 @@ def test_the_key_comes_from_the_environment(monkeypatch):
     client, requests = scripted(httpx.Response(200, json=SUCCEEDED))
     client.get_fit("f")
     assert requests[0].headers["Authorization"] == "Bearer open-sesame"
+
+
+STORED = json.loads((Path(__file__).parents[1] / "stored" / "format-1" / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("result", [each["result"] for each in STORED.values()])
+def test_a_result_that_an_earlier_release_stored_has_a_summary(result):
+    dataset = {"name": "old.csv", "series": 1, "steps": 9, "variables": ["a"], "missing": 0, "layout": {}}
+    replies = {**SUCCEEDED, "dataset": "d"}, result, {**dataset, "warnings": []}
+    client, _ = scripted(*(httpx.Response(200, json=reply) for reply in replies))
+    assert f"Model          {result['options']['method']}: " in str(client.get_fit("f"))
