@@ -116,11 +116,6 @@ def times_at(data: Data | Series, steps: Indices, timeline: Timeline | None = No
     return _shown(axis, row_offsets(data.lengths)[:-1, None] + within, steps - within)
 
 
-def times_after(data: Data | Series, horizon: int, timeline: Timeline | None = None) -> Times | None:
-    """(N, horizon) the stamps that follow each series' last row. Uneven stamps have none."""
-    return times_at(data, data.lengths[:, None] + np.arange(horizon), timeline)
-
-
 def _shown(axis: TimeAxis, rows: Indices, beyond: Indices) -> Times:
     times = axis.take(rows.ravel()).advanced(beyond.ravel()).shown().reshape(rows.shape)
     return times if axis.grid else _blanked(times, beyond == 0)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import engine
-from engine.data.placement import Timeline, origin_of, times_after, times_of
+from engine.data.placement import Timeline, origin_of, times_at, times_of
 from service.results import to_json
 
 CALENDARS = [
@@ -16,6 +16,10 @@ CALENDARS = [
     ("30min", "Australia/Lord_Howe"),
     ("h", "Asia/Kolkata"),
 ]
+
+
+def times_after(data, horizon):
+    return times_at(data, data.lengths[:, None] + np.arange(horizon))
 
 
 def stamped(index, seed=0, **options):

@@ -1,10 +1,11 @@
 """Zones and labels, and the options in force."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from engine.data.placement import times_after, times_of
+from engine.data.placement import times_at, times_of
 from tests.service.readers.test_time import codes, timed
 
 
@@ -41,7 +42,7 @@ def test_a_time_of_day_keeps_its_zone(parse):
 def test_named_zones_cross_summer_time_and_know_the_next_change(parse, zone, spelling):
     hours = pd.date_range("2024-03-01", "2024-11-10", freq="h", tz=zone)
     table = parse(timed(hours[:1000].strftime(spelling)))
-    found = [*times_of(table.series)[0], *times_after(table.series, len(hours) - 1000)[0]]
+    found = [*times_of(table.series)[0], *times_at(table.series, np.arange(1000, len(hours))[None])[0]]
     assert (found, codes(table)) == ([hour.isoformat() for hour in hours], [])
 
 
