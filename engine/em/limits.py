@@ -9,6 +9,7 @@ from engine.em.iterate import history_depth
 from engine.em.options import EmOptions
 from engine.em.panel import COPY_CELLS
 from engine.em.parameters import Layout
+from engine.em.sketch import numbers_for_sketch
 from engine.errors import InputError
 from engine.numerics.kalman.schedule import BLOCK_CELLS, SETTLING_STEPS
 
@@ -59,4 +60,4 @@ def memory_needed(data: Data, options: EmOptions) -> int:
     copied = data.y.size <= COPY_CELLS or gappy or options.center == "step"
     panel = (2 if gappy else copied) * data.y.size + 4 * min(data.y.size * (1 + gappy * width), BLOCK_CELLS)
     moments = 20 * rows * (width + 1) + 24 * _unsettled_steps(data) * width**2
-    return 8 * (15 * size + panel + moments) + 12 * size * history_depth(size)
+    return 8 * (15 * size + panel + moments + numbers_for_sketch(rows, channels)) + 12 * size * history_depth(size)

@@ -43,6 +43,14 @@ def sketched_states(panel: Panel) -> int:
     return states if states * _ROWS_FOR_A_STATE <= len(panel.values) else 0
 
 
+def numbers_for_sketch(rows: int, channels: int) -> int:
+    """At most: its blocks, which have ten spare components each, and their copy as one matrix."""
+    states = min(rows // _ROWS_FOR_A_STATE, _MOST_STATES)
+    if channels < _FEWEST_CHANNELS or states < _FEWEST_STATES:
+        return 0
+    return 2 * (1 + _KRYLOV_STEPS) * (states + 10) * channels
+
+
 def sketch_of(panel: Panel, components: Array) -> Sketch:
     """The panel projected on its inputs, these components, and a block Krylov space from them.
 
