@@ -59,5 +59,6 @@ def memory_needed(data: Data, options: EmOptions) -> int:
     width, gappy = states + len(data.inputs), bool(data.missing_y.any())
     copied = data.y.size <= COPY_CELLS or gappy or options.center == "step"
     panel = (2 if gappy else copied) * data.y.size + 4 * min(data.y.size * (1 + gappy * width), BLOCK_CELLS)
+    panel += numbers_for_sketch(rows, channels)
     moments = 20 * rows * (width + 1) + 24 * _unsettled_steps(data) * width**2
-    return 8 * (15 * size + panel + moments + numbers_for_sketch(rows, channels)) + 12 * size * history_depth(size)
+    return 8 * (15 * size + panel + moments) + 12 * size * history_depth(size)
