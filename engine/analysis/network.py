@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from engine.analysis.links import Link, Network, Span
 from engine.analysis.matching import given_or_fitted
 from engine.data.placement import origin_of
 from engine.data.series import Array, Data, Indices, units_of
+from engine.em.options import EmOptions
 from engine.em.stability import entries
 from engine.errors import InputError
 from engine.inference.changes import away_from
 from engine.inference.regression import Estimates, estimate, q_values, simes
-from engine.models import Model, StateSpaceModel, state_names
+from engine.models import LatentPenalty, Model, StateSpaceModel, state_names
 from engine.options import FitOptions
 from engine.result import Fit, Notice
 
@@ -225,6 +226,8 @@ def _of_states(
     require_units(units, options.unit)
     inner, prepared = applied.inner
     assert isinstance(inner, StateSpaceModel)
+    if inner.penalty is None and isinstance(options, EmOptions):  # an earlier release kept it only there
+        inner = replace(inner, penalty=LatentPenalty(cast(float, options.lambda_), options.lambda_c, False))
     found = entries(inner, prepared, units)
     names, d = state_names(model), len(model.A)
     pairs = np.nonzero(np.ones((d, d)) - (not diagonal) * np.eye(d))

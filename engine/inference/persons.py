@@ -63,8 +63,8 @@ class Persons:
             alone = np.einsum("ujk,uk->uj", covariance, scores / noise[:, None])
             carried = covariance / variance  # how much of the mean each unit keeps
             # A prior of one spread holds the mean in any direction that no unit has seen.
-            doubt = inverse((np.eye(m) - carried).sum(axis=0) / variance[:, None] + np.eye(m))
-            mean = doubt @ (alone.sum(axis=0) / variance)
+            of_mean = inverse((np.eye(m) - carried).sum(axis=0) / variance[:, None] + np.eye(m))
+            mean = of_mean @ (alone.sum(axis=0) / variance)
             own = alone + carried @ mean
             learnt = np.clip(1 - np.einsum("ujj->uj", carried), 0, 1)
             left = squares - np.einsum(
@@ -79,5 +79,5 @@ class Persons:
                 max(before.max(), 1e-3)
             ):
                 break
-        errors = np.einsum("ujj->uj", covariance) + np.einsum("ujk,ujk->uj", carried @ doubt, carried)
+        errors = np.einsum("ujj->uj", covariance) + np.einsum("ujk,ujk->uj", carried @ of_mean, carried)
         return self.pooled[i] + own, np.sqrt(np.abs(errors)), self.pooled[i] + mean, np.sqrt(variance)

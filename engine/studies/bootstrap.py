@@ -30,7 +30,7 @@ def check(subject: Subject, arguments: BootstrapArguments) -> None:
     if (
         isinstance(model, StateSpaceModel)
         and len(model.A) > 1
-        and not (model.penalty and model.penalty.lambda_)
+        and not subject.options.model_dump().get("lambda")
     ):
         raise InputError(
             "Any rotation of this model's states fits equally well, so the entries of its A mean nothing. Fit "

@@ -77,3 +77,11 @@ def test_restarts_keep_the_lowest_optimum():
     assert ends[0] == pytest.approx(single.loss.objective)
     assert best.loss.objective == pytest.approx(ends.min(), abs=best.options.tolerance)
     assert (len(ends), best.loss.objective < single.loss.objective - 0.05) == (7, True)
+
+
+def test_a_model_stored_without_its_penalty_has_the_same_network(cycles):
+    y, fit = cycles
+    stored = replace(fit, model=replace(fit.model, penalty=None))
+    items = engine.network(fit, y).items
+    assert items
+    assert engine.network(stored, y).items == items
