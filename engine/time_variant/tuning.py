@@ -149,11 +149,13 @@ def choose(
             walk(top, None)
     if may_reweight and (plain := _least(trials).penalty).weight:
         walk(replace(next(top for top in tops if top.decay is plain.decay), adaptive=True), plain.weight)
-    best = _least(trials)
-    chosen = min(
-        (trial for trial in trials if _behind(trial, best) <= TIE),
-        key=lambda trial: (trial.nonzeros, trial.penalty.adaptive, trial.loss),
-    )
+    chosen = _sparsest_of_the_best(trials)
+    # One step of the grid can double what an adaptive penalty keeps, so the half step above is tried too.
+    if weights is None and chosen.penalty.adaptive and chosen.nonzeros and unknowns <= CHEAP:
+        top = replace(next(top for top in tops if top.decay is chosen.penalty.decay), adaptive=True)
+        between = [chosen.penalty.weight / _GRID[1] ** 0.5]
+        trials.insert(trials.index(chosen), next(_walk(folds, top, between, _GRID, None, noise, monitor)))
+        chosen = _sparsest_of_the_best(trials)
     criterion = f"held-out nll of a step, in {len(folds.folds)} folds {folds.description}"
     sparser = sorted(
         (each for each in trials if each.nonzeros < chosen.nonzeros), key=lambda each: -each.nonzeros
@@ -187,6 +189,14 @@ def screen(
         if weights and moving and _past_the_best(moving, False):
             break
     return _least(trials)
+
+
+def _sparsest_of_the_best(trials: list[Trial]) -> Trial:
+    best = _least(trials)
+    return min(
+        (trial for trial in trials if _behind(trial, best) <= TIE),
+        key=lambda trial: (trial.nonzeros, trial.penalty.adaptive, trial.loss),
+    )
 
 
 def _behind(trial: Trial, best: Trial) -> float:
