@@ -96,7 +96,11 @@ def transitions(
         groups = _levels(layout.center, row_steps(lengths), np.repeat(units, lengths))
         level = means(y, groups) if groups is not None else 0.0
         driven = np.nan_to_num((u - means(u, np.zeros(len(u), dtype=np.int64))) / spread[n:])
-        filled, counted = fill_from_the_past((y - level) / spread[:n], driven, lengths, layout.lags)
+        filled, counted = (y - level) / spread[:n], np.zeros(y.shape, dtype=bool)
+        used = np.repeat(np.isin(np.arange(len(lengths)), chosen), lengths)
+        filled[used], counted[used] = fill_from_the_past(
+            filled[used], driven[used], lengths[chosen], layout.lags
+        )
         found = replace(gathered(filled * spread[:n] + level), seen=counted[rows])
     usable = ~np.isnan(found.z).any(axis=1)  # a missing input
     return found.take(usable if found.seen is None else usable & found.seen.any(axis=1))

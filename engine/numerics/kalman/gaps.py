@@ -21,7 +21,7 @@ from engine.data.series import Array, Data, Indices, row_steps
 from engine.data.stretches import Stretches
 from engine.data.weights import Weights
 from engine.models import TimeVariantModel, mean_at
-from engine.numerics.compiled import kernel
+from engine.numerics.compiled import kernel, row_kernel
 from engine.numerics.kalman.autoregression import affordable_depth, filter_stretches
 
 _LOG_2PI = float(np.log(2 * np.pi))
@@ -183,10 +183,11 @@ def _quadratic_forms(weights: Array, precision: Array, spread: Array) -> Array:
     return forms
 
 
-@kernel
+@row_kernel
 def _gather(band: _Band, y: Array, guess: Array, u: Array, row: int, linked: bool, v: Array) -> None:
     n, lags, memory = y.shape[1], band.lags, band.memory
-    v[:] = 0.0
+    for place in range(len(v) - n):
+        v[place] = 0.0
     for j in range(n):
         v[len(v) - n + j] = y[row, j]
     if linked:
@@ -198,9 +199,9 @@ def _gather(band: _Band, y: Array, guess: Array, u: Array, row: int, linked: boo
         v[len(v) - n - 1] = 1.0
         for index in range(len(memory.lags)):
             back = min(memory.lags[index], band.steps[row])
-            values = y[row - back] if back <= band.depth else guess[row - back]
             for j in range(n):
-                v[len(v) - n + j] -= memory.weights[j, index] * values[j]
+                value = y[row - back, j] if back <= band.depth else guess[row - back, j]
+                v[len(v) - n + j] -= memory.weights[j, index] * value
 
 
 @kernel
@@ -209,7 +210,7 @@ def _room_for_terms(band: _Band, n: int) -> _Terms:
     return _Terms(np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most))
 
 
-@kernel
+@row_kernel
 def _locate(band: _Band, row: int, linked: bool, n: int, response: int, terms: _Terms) -> int:
     """List a row's terms and count them. v's last part begins at `response`."""
     size, memory = 0, band.memory
@@ -243,14 +244,14 @@ def _assemble(
         if size:
             _gather(band, y, guess, u, row, k < len(forms) - 2, v)
         for a in range(size):
-            total, gain, form = 0.0, shares[row] * gains[a], forms[k, places[a]]
+            total, gain, own = 0.0, shares[row] * gains[a], places[a]
             for place in range(len(v)):
-                total += form[place] * v[place]
+                total += forms[k, own, place] * v[place]
             right[cells[a]] -= gain * total
             for b in range(size):
                 if cells[b] >= cells[a]:
                     entries[band.pointers[cells[a]] + cells[b] - cells[a]] += (
-                        gain * gains[b] * form[places[b]]
+                        gain * gains[b] * forms[k, own, places[b]]
                     )
     return entries, right
 
