@@ -86,13 +86,16 @@ class Panel:
         return product
 
 
-def panel_of(prepared: Prepared) -> Panel:
+def panel_of(prepared: Prepared, constant: bool = False) -> Panel:
+    """With `constant`, one more input is always 1, and `mixing` has a last row for it."""
     data, y, u, weights = prepared.data, prepared.y, prepared.u, prepared.weights
     schedule = plan(data.y, data.lengths, complete=not data.missing_y.any(), weights=weights)
-    inputs = (data.u - u.mean) / u.spread
+    inputs, spread = (data.u - u.mean) / u.spread, u.spread
+    if constant:
+        inputs, spread = np.column_stack([inputs, np.ones(len(inputs))]), np.append(spread, 1.0)
     mixing = _whitening(inputs.T @ _weighted(inputs, weights) / prepared.rows)
     rows = float(prepared.rows), float(len(data.y) if weights is None else weights.peaks.sum())
-    shared = (inputs @ mixing, mixing / u.spread[:, None], data.offsets, schedule, *rows)
+    shared = (inputs @ mixing, mixing / spread[:, None], data.offsets, schedule, *rows)
     mild = y.mean.ndim == 1 and (np.abs(y.mean) <= _LARGEST_SHIFT * y.spread).all()
     if data.y.size > COPY_CELLS and mild and not (weights or len(schedule.gappy)):
         return Panel(data.y, y.mean, y.spread, np.where(y.flat, 0.0, len(data.y)), *shared)

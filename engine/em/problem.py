@@ -17,6 +17,9 @@ NOISE_FLOOR = 1e-8
 # The priors. The first state's mean is N(0, 5² I), and each channel has one more error, whose square is this share
 # of its roughness. Without them the optimum often lies where a state or a channel has no noise, and EM crawls.
 _FIRST_STATE_SPREAD, _ERROR_SHARE = 5.0, 0.1
+_FREE_STATE_SPREAD = (
+    30.0  # an intercept frees the states' origin, and a tighter prior would drag it along slowly
+)
 _SAMPLE_CELLS, _FEWEST_PAIRS = 1 << 20, 32
 
 
@@ -35,9 +38,14 @@ class Problem:
             options = options.model_copy(update={"priors": not isinstance(options.lambda_, int | float)})
         first = prepared.observed.y[: 1 + _SAMPLE_CELLS // (16 * len(prepared.data.variables))]
         counts = prepared.record.filter is None and not ((first < 0) | (first % 1 > 0)).any()
-        return cls(
-            prepared.data, prepared.settle(options), prepared.y, prepared.u, panel_of(prepared), counts
-        )
+        # The means of one driven record need be no equilibrium, and with `priors` no first state can make up for it.
+        driven = bool(prepared.data.inputs) and len(prepared.data.lengths) == 1
+        panel = panel_of(prepared, driven and bool(options.priors) and prepared.record.center == "global")
+        return cls(prepared.data, prepared.settle(options), prepared.y, prepared.u, panel, counts)
+
+    @property
+    def has_intercept(self) -> bool:
+        return len(self.panel.mixing) > len(self.data.inputs)
 
     @property
     def unit_cost(self) -> float:
@@ -55,7 +63,8 @@ class Problem:
         floor = np.where(self.scarce(states), 0.0, np.log(NOISE_FLOOR))
         if not self.options.priors:
             return Penalty(float(l1), weights, floor)
-        return Penalty(float(l1), weights, floor, _FIRST_STATE_SPREAD**-2, _ERROR_SHARE * self.roughness)
+        pull = (_FREE_STATE_SPREAD if self.has_intercept else _FIRST_STATE_SPREAD) ** -2
+        return Penalty(float(l1), weights, floor, pull, _ERROR_SHARE * self.roughness)
 
     @cached_property
     def roughness(self) -> Array:

@@ -83,17 +83,19 @@ def _model(problem: Problem, found: Parameters, turn: Array, l1: float, covarian
     A, to_state = turn.T @ found.reported_A @ turn + 0.0, turn.T @ found.frame_inverse
     C, initial = found.C @ (found.frame @ turn), to_state @ found.initial
     C *= spread[:, None]
+    B, D, m = to_state @ found.B @ mixing.T, spread[:, None] * (found.D @ mixing.T), len(problem.data.inputs)
     return StateSpaceModel(
         variables=problem.data.variables,
         inputs=problem.data.inputs,
         A=A,
-        B=to_state @ found.B @ mixing.T if driven else None,
+        B=B[:, :m].copy() if driven else None,
         C=C,
         loadings=C * np.sqrt(np.maximum((to_state @ covariance @ to_state.T).diagonal(), 0)),
-        D=spread[:, None] * (found.D @ mixing.T) if driven else None,
+        D=D[:, :m].copy() if driven else None,
         Q=np.eye(len(A)),
         R=sparse.diags_array(np.exp(found.log_noise) * spread**2),
-        mean=problem.y.mean,
+        mean=problem.y.mean + D[:, m] if problem.has_intercept else problem.y.mean,
+        intercept=B[:, m].copy() if problem.has_intercept else None,
         input_mean=problem.u.mean if driven else None,
         scale=problem.y.scale,
         initial_state=initial,

@@ -62,7 +62,11 @@ def resumed(problem: Problem, model: Model | None, states: int, penalty: Penalty
         found.C[:], found.initial[:] = model.C * unit / spread[:, None], model.initial_state / unit
         found.log_noise[:] = np.maximum(np.log(model.R.diagonal() / spread**2), penalty.log_floor)
         if model.B is not None and model.D is not None:
-            found.B[:], found.D[:] = model.B @ unmixing / unit[:, None], model.D @ unmixing / spread[:, None]
+            B, D = model.B, model.D
+            if problem.has_intercept:
+                B = np.column_stack([B, np.zeros(states) if model.intercept is None else model.intercept])
+                D = np.column_stack([D, model.mean - problem.y.mean])
+            found.B[:], found.D[:] = B @ unmixing / unit[:, None], D @ unmixing / spread[:, None]
         found.reported_A = model.A.copy()
         return found
 
