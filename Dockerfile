@@ -1,6 +1,6 @@
 FROM python:3.13.18-slim-trixie@sha256:7249d5587b78209a006dc4a3b5340678f84ea729239193aa559962cd8c1fce50
 
-# The cache stays writable: on another kind of processor, the kernels are compiled again at start.
+# On another kind of processor the kernels are compiled again: here or, if this is read-only, in /data.
 ENV NUMBA_CACHE_DIR=/var/cache/ldsfit
 RUN useradd --uid 10001 --create-home ldsfit \
     && install -d -o ldsfit -g ldsfit /data /secrets "$NUMBA_CACHE_DIR"

@@ -5,11 +5,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: serve kernels test lint bench paper lock
 
-serve: .venv/installed-base .venv/kernels
+serve: .venv/installed-base
 	$(BIN)/ldsfit serve $(ARGS)
 
 # Compiling first lets the parallel test processes share one set of kernels.
-kernels: .venv/installed-base .venv/kernels
+kernels: .venv/installed-base
 	$(BIN)/python -c 'import engine; engine.warm_up()'
 
 test: .venv/installed-test kernels
@@ -21,10 +21,10 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench .venv/kernels
+bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-paper: .venv/installed-bench .venv/kernels
+paper: .venv/installed-bench
 	$(BIN)/python -m benchmarks.paper
 
 # The container's libraries. Versions stay as they are, unless ARGS=--upgrade.
@@ -32,11 +32,6 @@ lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra cluster --python $(BIN)/python --python-version 3.13 \
 		--python-platform x86_64-manylinux_2_39 --only-binary :all: --generate-hashes --no-header --no-annotate \
 		--output-file deploy/requirements.lock $(ARGS)
-
-# numba's cache misses a change to a kernel that is called from another file, so any change clears it.
-.venv/kernels: $(shell find engine -name '*.py') | $(BIN)/uv
-	find engine -name '*.nb[ic]' -delete
-	touch $@
 
 EXTRAS_base :=
 EXTRAS_test := [test]

@@ -23,6 +23,7 @@ NAMES = [
     "command_line",
     "load",
     "isolation",
+    "first_start",
 ]
 
 

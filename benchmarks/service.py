@@ -46,8 +46,12 @@ def served(**settings: Any) -> Iterator[tuple[Embedded, httpx.Client]]:
 
 
 def _settle(server: Embedded) -> None:
-    api = psutil.Process(server.api.process.pid)
-    until(lambda: len(server.api.events("worker ready")) >= len(api.children()))
+    def is_settled() -> bool:
+        pools = [event["pool"] for event in server.api.events("worker ready")]
+        is_warm = len(server.api.events("worker warm")) >= len(pools) - pools.count("intake")
+        return is_warm and len(pools) >= len(psutil.Process(server.api.process.pid).children())
+
+    until(is_settled)
 
 
 def _paper(series: int, steps: int, variables: int) -> np.ndarray:

@@ -71,7 +71,9 @@ class Settings(BaseSettings, ReadLimits):
     request_workers: int = Field(
         4, ge=1, description="Uploads that are parsed at once, and forecasts and the like that run at once."
     )
-    warm_up: bool = Field(True, description="Load or compile every kernel at start, and not on first use.")
+    warm_up: bool = Field(
+        True, description="Compile and load every kernel while idle, and not only on first use."
+    )
 
     max_queued: int = Field(1000, ge=1, description="The most unfinished fits of one owner.")
     max_running: int | None = Field(

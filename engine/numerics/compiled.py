@@ -4,6 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
+
+from engine.numerics.cache import kernel_folder
+from engine.progress import compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -13,10 +18,29 @@ def kernel(function: Function, **options: bool) -> Function:
 
     Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks a missing cell.
     """
-    compiler = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, **options
-    )
-    return cast(Function, compiler(function))
+    compiler = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, **options)
+    dispatcher = compiler(function)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT
+        return function
+    if folder := kernel_folder():
+        theirs = numba.config.CACHE_DIR  # other users of numba keep theirs
+        numba.config.CACHE_DIR = str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = theirs
+    compile_or_load = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        """Of processes that want a kernel together, one compiles it. numba's cache is not safe for two writers."""
+        with global_compiler_lock, compiling.clock_stopped():
+            if not folder:
+                return compile_or_load(signature)
+            with FileLock(folder / f"{function.__module__}.{function.__name__}.lock"):
+                return compile_or_load(signature)
+
+    dispatcher.compile = compile_in_turn
+    return cast(Function, dispatcher)
 
 
 def row_kernel(function: Function) -> Function:

@@ -20,7 +20,7 @@ from service.settings import Settings
 from service.storage.files import DatasetFiles, ResultFile
 from service.storage.store import Store
 from service.workers.pool import Pool
-from service.workers.preparation import load_kernels, load_readers
+from service.workers.preparation import load_families, load_readers, warming_steps
 from service.workers.process import Nursery
 
 Value = TypeVar("Value")
@@ -42,14 +42,14 @@ class Service:
         self.changes = Changes(partial(self.blocking, store.fits.of_anyone))
         # Three pools, so that an upload or a forecast never waits behind fits, nor an upload for the compiler.
         self._nursery = nursery = Nursery.of(settings, store.scratch.folder)
-        most, kernels = settings.request_workers, partial(load_kernels, nursery.scratch, settings.warm_up)
+        most, steps = settings.request_workers, warming_steps(settings.warm_up)
         heavy = partial(Heavy, settings=settings, scratch=store.scratch, is_shared=keys.is_shared)
         # Starting a child takes a second, so where there are other owners, one is ready beyond an owner's share.
         least = 1 if not settings.warm_up else max(2, most) if keys.is_shared() else 2
         readers = Pool("intake", load_readers, nursery, least, 2 * most)
         self.intake, self.checks = heavy(readers), heavy(readers)  # a submission never queues behind uploads
         self.delivery = self._delivery()
-        self.analysis = heavy(Pool("analysis", kernels, nursery, 1, most))
+        self.analysis = heavy(Pool("analysis", load_families, nursery, 1, most, steps))
         self.housekeeping = Housekeeping(settings, store, self.delivery, keys.reload)
 
     @property

@@ -22,7 +22,7 @@ from service.storage.fits import FitRow
 from service.storage.parts import Offer, pieces_of
 from service.storage.store import Store
 from service.workers.pool import Pool
-from service.workers.preparation import load_kernels
+from service.workers.preparation import load_families, warming_steps
 from service.workers.process import Nursery, Process
 
 MOST_CRASHES = 3
@@ -61,9 +61,7 @@ class Runner:
         self, settings: Settings, store: Store, nursery: Nursery, least: int, most: int, changed: Changed
     ):
         self._settings, self._store, self._memory, self._changed = settings, store, nursery.memory, changed
-        self.pool = Pool(
-            "fits", partial(load_kernels, nursery.scratch, settings.warm_up), nursery, least, most
-        )
+        self.pool = Pool("fits", load_families, nursery, least, most, warming_steps(settings.warm_up))
         self._leaving = threading.Event()
         self._computing: set[Process] = set()
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from engine import FitError, InputError
 from engine.numerics import threads
+from engine.progress import compiling
 from service.errors import ServiceError
 
 REPORT_SECONDS = 0.1
@@ -46,6 +47,10 @@ class Parent:
         if self._stopped:
             raise ServiceError("The work was stopped.")
 
+    def tell_of_compiling(self, begins: bool) -> None:
+        with self._reporting:
+            self._connection.send(("compiling", begins))
+
     def _listen(self) -> None:
         while self._connection.poll():
             if (message := self._connection.recv()) == STOP:
@@ -61,6 +66,7 @@ def main() -> None:
     global parent
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     parent = Parent(Connection(int(sys.argv[1])))
+    compiling.listener = parent.tell_of_compiling
     try:
         parent.serve()
     except (EOFError, ConnectionError):

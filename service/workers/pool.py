@@ -3,23 +3,38 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
 
-from service.errors import CrashError, UnavailableError
+from service import machine
+from service.errors import UnavailableError
 from service.logs import log
 from service.workers.child import prepared
+from service.workers.preparation import compile_kernels
 from service.workers.process import TICK_SECONDS, Nursery, Process, Watcher
 
 _RESPAWN_SECONDS = 1.0
+_BETWEEN_STEPS = 0.2
 
 
 class Pool:
-    """`least` children are kept ready. More are started, up to `most`, when a caller has to wait."""
+    """`least` children are kept ready. More are started, up to `most`, when a caller has to wait.
 
-    def __init__(self, name: str, prepare: Callable[[], None], nursery: Nursery, least: int, most: int):
+    A child serves as soon as it has run `prepare`. It runs the `steps` later, when nobody needs it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        prepare: Callable[[], None],
+        nursery: Nursery,
+        least: int,
+        most: int,
+        steps: Sequence[Callable[[], None]] = (),
+    ):
         self._name, self._prepare, self._nursery = name, prepare, nursery
-        self._least, self._most = least, most
+        self._least, self._most, self._steps = least, most, steps
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._children: set[Process] = set()
@@ -30,7 +45,8 @@ class Pool:
     @property
     def ready(self) -> int:
         """The children that are prepared, whether idle or at work."""
-        return len(self._children) - self._starting
+        with self._changed:
+            return len(self._children) - self._starting
 
     @contextmanager
     def borrow(self, watch: Watcher) -> Iterator[Process]:
@@ -69,8 +85,7 @@ class Pool:
     def _take(self, seconds: float) -> Process | None:
         with self._changed:
             self._changed.wait_for(lambda: self._idle or self._closed.is_set(), seconds)
-            if self._closed.is_set():
-                raise UnavailableError("The server is shutting down. Try again shortly.")
+            self._require_open()
             self.mend()
             return self._idle.pop() if self._idle else None  # the last one used has the warmest caches
 
@@ -94,13 +109,58 @@ class Pool:
     def _get_ready(self, child: Process) -> None:
         try:
             child.call(prepared, (self._prepare,), math.inf, lambda _: None)
+            child.settle()
             log("worker ready", pool=self._name, pid=child.pid)
-        except CrashError as error:
+        except Exception as error:  # it could not work, so it must never count as ready
+            child.kill()
             if not self._closed.wait(_RESPAWN_SECONDS):
                 log("worker died at start", logging.ERROR, pool=self._name, reason=str(error))
-        except Exception as error:  # it can still work, and loads what it needs on first use
-            log("worker could not warm up", logging.WARNING, error, pool=self._name)
-        child.settle()
         with self._changed:
             self._starting -= 1
             self._give_back(child)
+        if self._steps and child.alive:
+            try:
+                self._warm_up(child)
+            except Exception as error:  # it can still work, and loads what it needs on first use
+                if not self._closed.is_set():
+                    log("worker could not warm up", logging.WARNING, error, pool=self._name)
+
+    def _warm_up(self, child: Process) -> None:
+        """Once the kernels are on disk, the child loads them a step at a time, whenever it is idle."""
+        with self._nursery.warming:
+            if not (self._nursery.compiled.is_set() or self._closed.is_set()):
+                try:
+                    self._compile()
+                finally:
+                    self._nursery.compiled.set()
+        steps = list(self._steps)
+        while steps and child in self._children and not self._closed.wait(_BETWEEN_STEPS):
+            with self._nursery.warming:
+                with self._changed:
+                    if child not in self._idle:
+                        continue
+                    self._idle.remove(child)
+                try:
+                    child.call(steps.pop(0), (), math.inf, lambda _: None)
+                finally:
+                    self._give_back(child)
+        if not steps:
+            log("worker warm", pool=self._name, pid=child.pid)
+
+    def _compile(self) -> None:
+        """In a process of its own, which works only while a core is free."""
+        hold, cores = self._nursery.scratch / "hold", machine.cores()
+
+        def give_way(_: Any) -> None:
+            self._require_open()
+            if sum(child.is_working for child in self._nursery.memory.children.copy() - {compiler}) >= cores:
+                hold.touch()
+            else:
+                hold.unlink(missing_ok=True)
+
+        with closing(Process(self._nursery)) as compiler:
+            compiler.call(compile_kernels, (hold,), math.inf, give_way)
+
+    def _require_open(self) -> None:
+        if self._closed.is_set():
+            raise UnavailableError("The server is shutting down. Try again shortly.")

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from typing import Any
 
 import psutil
 
+from engine.numerics.cache import SPARE_FOLDER
+from engine.progress import Progress
 from service import machine
 from service.errors import CrashError, CrowdedError, MemoryLimitError, TimeLimitError
 from service.settings import Settings
@@ -24,6 +27,7 @@ from service.workers.memory import Memory
 
 TICK_SECONDS = 0.1
 _STOP_SECONDS = 0.5  # for a child to stop by itself, which keeps it warm
+_COMPILE_SECONDS = 1800
 # Called at every tick with the latest progress, if there is any news. It raises to stop the work.
 Watcher = Callable[[Any], None]
 
@@ -40,6 +44,8 @@ class Nursery:
     scratch: Path
     memory: Memory = field(default_factory=Memory)
     threads: int | None = None
+    warming: threading.Lock = field(default_factory=threading.Lock)  # held by the one child that warms up
+    compiled: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def of(cls, settings: Settings, scratch: Path) -> "Nursery":
@@ -56,6 +62,7 @@ class Process:
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith(("LDSFIT_", "AWS_"))
         }
+        environment[SPARE_FOLDER] = str(nursery.scratch.with_name("ldsfit-kernels"))
         if nursery.threads:
             environment |= dict.fromkeys(_BLAS_THREADS, str(nursery.threads))
         with theirs:
@@ -71,6 +78,7 @@ class Process:
         self._replies = select.poll()
         self._replies.register(self._connection, select.POLLIN)
         self._threads = 0
+        self.is_working = False
         self.resting = self.taken = self._at_first = 0  # bytes; `taken` is by the present call
         self._memory = nursery.memory
         self._memory.children.add(self)
@@ -83,6 +91,7 @@ class Process:
         self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, watch: Watcher
     ) -> Any:
         """Return or raise what the function does. If anything else ends the call, the work is stopped."""
+        self.is_working = True
         try:
             self._send((function, arguments))
             kind, value = self._outcome(seconds, watch)
@@ -91,6 +100,7 @@ class Process:
                 self.kill()
             raise
         finally:
+            self.is_working = False
             if self.taken:
                 self.settle()
         if kind == "value":
@@ -122,23 +132,39 @@ class Process:
         if self._process.stdin:
             self._process.stdin.close()
 
-    def _outcome(self, seconds: float, watch: Watcher) -> tuple[str, Any]:
-        deadline = time.monotonic() + seconds
+    def _outcome(
+        self, seconds: float, watch: Watcher, allowance: float = _COMPILE_SECONDS
+    ) -> tuple[str, Any]:
+        """The clock stands while the child waits for kernels, for up to `allowance` seconds in all."""
+        last = time.monotonic()
+        deadline, is_compiling, looked = last + seconds, False, last
         while True:
             kind, value = self._receive() if self._replies.poll(TICK_SECONDS * 1000) else ("progress", None)
-            if kind != "progress":
+            if kind not in ("progress", "compiling"):
                 return kind, value
-            if time.monotonic() > deadline:
+            now = time.monotonic()
+            excused = min(allowance, now - last) if is_compiling else 0
+            deadline, allowance, last = deadline + excused, allowance - excused, now
+            if kind == "compiling":
+                is_compiling, value = bool(value), None
+                if now - looked < TICK_SECONDS:
+                    continue
+            elif is_compiling and value is None:
+                value = Progress("compiling")
+            looked = now
+            if now > deadline:
                 raise TimeLimitError(f"The work was stopped at its time limit of {seconds:g} s.")
             if self._at_first:
                 self.taken = max(0, machine.held_by(self._usage) - self.resting)
                 self._memory.enforce(self)
+            else:  # it is starting, or is the compiler, and leaves that much less room for work
+                self.resting = machine.held_by(self._usage)
             watch(value)
 
     def _stops_when_asked(self) -> bool:
         self._send(STOP)
         try:
-            self._outcome(_STOP_SECONDS, lambda _: None)
+            self._outcome(_STOP_SECONDS, lambda _: None, allowance=0)
         except Exception:
             return False
         return True

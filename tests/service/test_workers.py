@@ -5,18 +5,23 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+from importlib import import_module
 
 import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
 from engine.numerics import threads
+from engine.numerics.cache import SPARE_FOLDER
+from engine.progress import compiling
 from service import workers
 from service.errors import CrashError, CrowdedError, MemoryLimitError, TimeLimitError
 from service.settings import Settings
 from service.workers.memory import Memory
 from service.workers.pool import Pool
 from service.workers.process import Nursery, Process
+from tests.service.servers import until
 
 
 def hoard(size):
@@ -84,6 +89,40 @@ def test_threads_that_are_set_override_the_environments(tmp_path, monkeypatch):
     for settings, expected in (Settings(), "1"), (Settings(threads=2), "2"):
         with closing(Process(Nursery.of(settings, tmp_path))) as child:
             assert child.call(os.getenv, ("OPENBLAS_NUM_THREADS",), 300, idle) == expected
+
+
+def compile_slowly():
+    with compiling.clock_stopped():
+        time.sleep(1.5)
+    time.sleep(0.15)
+    return "done"
+
+
+def test_waiting_for_kernels_is_shown_and_is_not_counted(pool):
+    seen = []
+    with pool.borrow(idle) as child:
+        assert child.call(compile_slowly, (), 1, seen.append) == "done"
+    assert "compiling" in {progress.stage for progress in seen if progress}
+
+
+def test_a_child_serves_before_it_has_warmed_up(tmp_path):
+    nursery, mark = Nursery(tmp_path), tmp_path / "warm"
+    nursery.compiled.set()
+    with nursery.warming:
+        pool = Pool("test", os.getpid, nursery, 1, 1, [mark.touch])
+        assert call(pool, mark.exists) is False
+    until(mark.exists)
+    pool.close()
+
+
+def test_a_child_that_cannot_prepare_is_never_ready(tmp_path, caplog):
+    with closing(Pool("test", partial(import_module, "absent"), Nursery(tmp_path), 1, 1)) as pool:
+        until(lambda: pool.ready or "worker died at start" in caplog.text)
+        assert not pool.ready
+
+
+def test_a_child_can_always_keep_its_kernels_in_the_data_folder(pool, tmp_path):
+    assert call(pool, os.getenv, SPARE_FOLDER) == str(tmp_path.with_name("ldsfit-kernels"))
 
 
 def test_a_child_outlives_an_error_and_knows_no_keys(pool):
