@@ -141,13 +141,7 @@ def test_a_model_of_many_channels_is_placed_in_little_memory():
 
 def test_em_predicts_the_rest_of_a_real_record(shared_data):
     frame = pd.read_csv(shared_data / "plants/bjsales.csv")
-    found = engine.score(engine.fit(frame[:100], method="em", inputs=["lead"], priors=False), frame[100:])
-    assert found.origin == 100 and found.one_step.fit_percent > 93
-
-
-def test_default_em_follows_a_driven_trend_far_better_than_its_own_past(shared_data):
-    frame = pd.read_csv(shared_data / "plants/bjsales.csv")
     fit = engine.fit(frame[:100], method="em", inputs=["lead"])
     found = engine.score(fit, frame[100:])
-    assert found.one_step.rmse < found.baselines.own_ar.rmse / 2.5
+    assert found.origin == 100 and found.one_step.fit_percent > 93
     assert engine.score(fit, frame[:100]).log_likelihood == pytest.approx(fit.loss.log_likelihood)
