@@ -86,8 +86,15 @@ class Pool:
         with self._changed:
             self._changed.wait_for(lambda: self._idle or self._closed.is_set(), seconds)
             self._require_open()
+            while self._idle:
+                child = self._idle[-1]  # the last one used has the warmest caches
+                child.reap()
+                self.mend()
+                if child in self._idle:
+                    self._idle.remove(child)
+                    return child
             self.mend()
-            return self._idle.pop() if self._idle else None  # the last one used has the warmest caches
+            return None
 
     def _give_back(self, child: Process) -> None:
         with self._changed:

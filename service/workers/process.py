@@ -87,6 +87,12 @@ class Process:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def reap(self) -> None:
+        """A killed child looks `alive` until the last of its threads has ended. This waits for that."""
+        with suppress(psutil.NoSuchProcess):
+            if self._usage.status() == psutil.STATUS_ZOMBIE:
+                self.kill()
+
     def call(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, watch: Watcher
     ) -> Any:
