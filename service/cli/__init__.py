@@ -20,6 +20,7 @@ COMMANDS = {
     "options": "Print every method's options, as Markdown.",
 }
 _SWITCH_VALUE = re.compile(r"true|false|auto|[\d, ]+|\[.*\]|\{.*\}", re.DOTALL)
+_MORE = "Every analysis and study of a fit, such as `forecast`, is a command too. `ldsfit help` lists them."
 
 
 class CommandError(Exception):
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every encoding has λ, or a column's name
     words = list(sys.argv[1:] if argv is None else argv)
-    arguments = _parser(words[0] if words else None).parse_args(words)
+    arguments = _parser(words[0] if words else None).parse_args(["--help"] if words == ["help"] else words)
     try:
         import_module(f"{__name__}.{arguments.command if arguments.command in COMMANDS else 'analysis'}").run(
             arguments
@@ -61,13 +62,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:
-    parser = _Parser(prog="ldsfit", description="Fit linear dynamical systems to time series.")
+    parser = _Parser(
+        prog="ldsfit",
+        description="Fit linear dynamical systems to time series.",
+        epilog=None if wanted == "help" else _MORE,
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name == wanted:
             import_module(f"{__name__}.{name}").add_arguments(command)
-    if wanted not in COMMANDS:
+    if wanted and wanted not in COMMANDS and not wanted.startswith("-"):  # their tables are slow to load
         from service.cli import analysis
 
         for name, purpose in analysis.purposes().items():

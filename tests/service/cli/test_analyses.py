@@ -88,6 +88,7 @@ def test_a_mistake_is_one_line(ldsfit, words, status, cause):
 
 
 def test_every_analysis_and_study_has_a_command_with_its_arguments(ldsfit):
+    assert "impulse-response" in ldsfit("help")[1] and "ldsfit help" in " ".join(ldsfit("--help")[1].split())
     for name, row in {**engine.ANALYSES, **engine.STUDIES}.items():
         status, out, _ = ldsfit(name.replace("_", "-"), "--help")
         flags = {"--" + field.removesuffix("_").replace("_", "-") for field in row.arguments.model_fields}
