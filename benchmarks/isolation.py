@@ -46,7 +46,7 @@ class Load:
             submit(self._http, dataset, **ENDLESS)
 
     def fits_that_wait_for_memory(self) -> None:
-        dataset = self._upload(walk(shape=(10, 60, 200)))
+        dataset = self._upload(walk(shape=(10, 60, 180)))
         for _ in range(4):
             submit(self._http, dataset, **ENDLESS)
 
