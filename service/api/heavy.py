@@ -83,6 +83,10 @@ class Heavy:
         self._threads.shutdown(cancel_futures=True)
 
     async def _while_wanted(self, request: Request, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if (
+            await request.is_disconnected()
+        ):  # it left while it waited, and stopping it would cost a ready child
+            raise ClientDisconnect
         abandoned = threading.Event()
         threads = max(1, self._settings.threads // self._present.total())
 
