@@ -173,6 +173,18 @@ def _backtest(reply: Any) -> Table:
     return _stacked(*(part(scores) for scores in (reply.nowcast, reply) if scores is not None))
 
 
+def _each(reply: Any) -> Table:
+    """The entries of each unit's A."""
+    lags = reply.A.shape[2] // len(reply.variables)
+    place = {
+        "unit": _along(reply.units, 2),
+        "from": _along(reply.variables * lags, 0),
+        "to": _along(reply.variables, 1),
+    }
+    lag = np.repeat(np.arange(1, lags + 1), len(reply.variables))
+    return _long({**place, "lag": lag, "weight": reply.A, "error": reply.error.A, "pooled": reply.pooled.A})
+
+
 _LAYOUTS: dict[str, Callable[[Any], Table]] = {
     "forecast": _forecast,
     "predict": _predict,
@@ -185,4 +197,5 @@ _LAYOUTS: dict[str, Callable[[Any], Table]] = {
     "frequency_response": _frequency_response,
     "variance_decomposition": _decomposition,
     "backtest": _backtest,
+    "each": _each,
 }

@@ -70,6 +70,14 @@ def test_every_reply_is_the_same_table_here_and_on_a_server(name, pairs, monthly
     assert_frame_equal(here, there, check_dtype=False, rtol=1e-7)
 
 
+def test_each_unit_s_weights_are_rows_with_their_names():
+    found = ldsfit.fit(EXAMPLES / "plant.csv", method="lds", window="all", lags=2).each()
+    frame = found.to_frame().set_index(["unit", "from", "to", "lag"])
+    names = found.variables
+    assert len(frame) == found.A.size
+    assert frame["weight"][found.units[3], names[1], names[4], 2] == found.A[3, 4, len(names) + 1]
+
+
 def test_a_forecast_s_frame_has_each_value_beside_its_name_and_date(pairs):
     forecast = pairs["monthly"][0].forecast(horizon=3)
     frame = forecast.to_frame()
